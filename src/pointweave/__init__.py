@@ -1,0 +1,1 @@
+"""Classify 3D point clouds and segment them into parts."""
