@@ -1,0 +1,179 @@
+"""Finding the clouds in a data folder, and the split and group that each belongs to."""
+
+import json
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pointweave.errors import PointweaveError
+from pointweave.io import SUFFIXES
+from pointweave.io.failures import naming
+from pointweave.io.lines import decode
+
+Split = Literal["train", "val", "test"]
+Parts = tuple[str, ...]  # a path below the root
+Place = tuple[Split | None, str | None]  # a split and a group
+
+_SPLITS: dict[str, Split] = {
+    **dict.fromkeys(["train", "training", "trn"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "validate", "validating", "dev", "eval", "evaluation"], "val"),
+    **dict.fromkeys(["test", "testing", "tst"], "test"),
+}
+_LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN")
+_ALSO_FOR_PROSE = (".txt", ".csv", ".tsv")
+_PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|citation|changelog)([\W_].*)?", re.IGNORECASE)
+_THREE_NUMBERS = re.compile(rb'(?:^|[\s,;|"])(?:(?:[-+]?[\d.][\d.eE+-]*|nan|NaN)(?:[ \t,;|"]+|\r|$)){3}', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    split: Split | None
+    group: str | None  # the class or category folder
+
+
+def split_of(name: str) -> Split | None:
+    """The split that a folder's name stands for, as in "Train", "validation" or "test_set"."""
+    return _SPLITS.get(re.sub(r"[\s_-]*(set|data|split)$", "", name.strip().casefold()))
+
+
+def find_clouds(folder: str | Path) -> list[Path]:
+    """Every cloud file under `folder`, sorted."""
+    folder = Path(folder)
+    return [folder.joinpath(*parts) for parts in _cloud_files(folder)]
+
+
+def scan(root: str | Path) -> list[Entry]:
+    """Every cloud file under `root`, sorted, with the split and group that its folders give it."""
+    root = Path(root)
+    files = _cloud_files(root)
+    places = _read_layout(root, {parts[:-1]: parts[-1] for parts in files})
+    return [Entry(root.joinpath(*parts), *places[parts[:-1]]) for parts in files]
+
+
+def read_label_names(root: str | Path) -> dict[int, str]:
+    """The names in `labels.json`: an object from id to name or from name to id, or a list of names."""
+    path = Path(root) / "labels.json"
+    if not path.exists():
+        return {}
+    with naming(path):
+        try:
+            content = json.loads(decode(path.read_bytes()))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"is not valid JSON: {error}") from error
+        if isinstance(content, list):
+            content = dict(enumerate(content))
+        items = content.items() if isinstance(content, dict) else [(content, None)]
+        pairs = [(second, first) if type(second) is int else (first, second) for first, second in items]
+        if not all(re.fullmatch(r"\s*-?\d+\s*", str(id_)) and isinstance(name, str) for id_, name in pairs):
+            raise ValueError('should give a name to each id, as in {"0": "seat", "1": "leg"}')
+        label_names = {int(id_): _normalised(str(name)) for id_, name in pairs}
+        if len(label_names) < len(pairs):
+            raise ValueError("gives two names to one id")
+        return label_names
+
+
+def _normalised(name: str) -> str:
+    return unicodedata.normalize("NFC", name)  # macOS stores accents apart from their letters
+
+
+def _cloud_files(root: Path) -> list[Parts]:
+    with naming(root):
+        if root.is_file():
+            raise ValueError("is a file, where a folder is needed")
+        if not root.is_dir():
+            raise ValueError("no such folder")
+        if not (files := list(_walk(root, (), frozenset()))):
+            raise ValueError(f"holds no point clouds or meshes; their names end in {' '.join(sorted(SUFFIXES))}")
+    return files
+
+
+def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Parts]:
+    with naming(folder):
+        real = folder.resolve()
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: _normalised(entry.name))
+    is_loop = any(ancestor.is_relative_to(real) for ancestor in ancestors)
+    is_run = parts and any(entry.name == "model.safetensors" for entry in entries)
+    if is_loop or is_run:
+        return
+    for entry in entries:
+        if entry.name.startswith(_LITTER):
+            continue
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+            yield from _walk(folder / entry.name, (*parts, entry.name), ancestors | {real})
+        elif _is_cloud(entry):
+            yield (*parts, entry.name)
+
+
+def _is_cloud(entry: os.DirEntry[str]) -> bool:
+    stem, dot, ending = entry.name.rpartition(".")
+    suffix = dot + ending.lower()
+    if suffix not in _ALSO_FOR_PROSE:
+        return suffix in SUFFIXES
+    if _PAPERWORK.fullmatch(stem):
+        return False
+    try:
+        with Path(entry).open("rb") as file:
+            start = file.read(8192)
+    except OSError:
+        return True  # reading it will say what is wrong
+    # Notes and lists of names have no row of numbers. Dropping the zero bytes lets the pattern see UTF-16 too.
+    return _THREE_NUMBERS.search(start.replace(b"\0", b"")) is not None
+
+
+def _read_layout(root: Path, examples: dict[Parts, str]) -> dict[Parts, Place]:
+    """The split and group of each folder that holds clouds. `examples` has a file from each, for the messages."""
+
+    def ambiguous(folders: Parts, problem: str) -> PointweaveError:
+        return PointweaveError(
+            f"{root.joinpath(*folders, examples[folders])}: {problem}; move it there, or out of {root}"
+        )
+
+    depths = range(min(map(len, examples)))
+    level = next((depth for depth in depths if all(split_of(folders[depth]) for folders in examples)), None)
+    if level is None:
+        # Among other classes, a folder "train" that has no folders inside it holds trains.
+        in_split = [folders for folders in examples if any(map(split_of, folders)) and not _are_trains(folders)]
+        if in_split:
+            outside = [folders for folders in examples if not any(map(split_of, folders))]
+            if not outside:
+                first, last = min(in_split, key=_split_depth), max(in_split, key=_split_depth)
+                raise PointweaveError(
+                    f"{root}: has splits at different depths ({Path(*first)}, {Path(*last)}); "
+                    "put them all above the classes, or all below"
+                )
+            raise ambiguous(outside[0], f"is in no split folder, though others are (such as {Path(*in_split[0])})")
+
+    places: dict[Parts, Place] = {}
+    for folders in examples:
+        others = [name for depth, name in enumerate(folders) if depth != level]
+        places[folders] = (
+            None if level is None else split_of(folders[level]),
+            _normalised(others[0]) if others else None,
+        )
+    loose = [folders for folders, (_, group) in places.items() if group is None]
+    if 0 < len(loose) < len(places):
+        raise ambiguous(loose[0], "is in no class or category folder, though others are")
+    return _with_one_spelling(places)
+
+
+def _are_trains(folders: Parts) -> bool:
+    return len(folders) == 1 and folders[0].casefold() == "train"
+
+
+def _split_depth(folders: Parts) -> int:
+    return next(depth for depth, name in enumerate(folders) if split_of(name))
+
+
+def _with_one_spelling(places: dict[Parts, Place]) -> dict[Parts, Place]:
+    """Take train/Chair and test/chair for one class, unless some split has both, as a set of letters would."""
+    groups = {(split, group) for split, group in places.values() if group}
+    if len({(split, group.casefold()) for split, group in groups}) < len(groups):
+        return places
+    spelling = {group.casefold(): group for _, group in sorted(groups, key=lambda place: (place[0] == "train", place))}
+    return {folders: (split, group and spelling[group.casefold()]) for folders, (split, group) in places.items()}

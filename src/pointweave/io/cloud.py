@@ -1,0 +1,129 @@
+"""The record that every format is read into."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from pointweave.io import meaning, names
+from pointweave.io.arrays import table_from_array
+from pointweave.io.failures import naming, warn
+from pointweave.io.limits import check_count
+from pointweave.io.table import Columns, Lists, Table, runs
+
+
+@dataclass(frozen=True, eq=False)
+class Cloud:
+    """The points of one object, in the order stored. Make a changed one with `dataclasses.replace`."""
+
+    points: np.ndarray  # (N, 3) float64; of a mesh, its vertices
+    normals: np.ndarray | None = None  # (N, 3)
+    colour: np.ndarray | None = None  # (N, 3) in 0..1
+    intensity: np.ndarray | None = None  # (N,)
+    labels: np.ndarray | None = None  # (N,) int64 or words; -1 and "" are unlabelled
+    label_field: str | None = None  # the field that the labels came from, or the suffix of their side file
+    fields: Columns = field(default_factory=dict)  # every other per-point field, as stored
+    faces: np.ndarray | None = None  # (F, 3) int64; polygons are split into triangles
+    face_labels: np.ndarray | None = None  # (F,)
+    # The file as it was, for writing it back. `replace` leaves it behind, so it cannot go stale.
+    source: Table | None = field(default=None, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        with naming("the array"):
+            points = np.asarray(self.points, np.float64)
+            if points.ndim != 2 or points.shape[1] != 3:
+                raise ValueError(f"has shape {points.shape}, but points need (N, 3)")
+        object.__setattr__(self, "points", points)
+
+    @classmethod
+    def from_array(cls, array: np.ndarray, label: str | int | None = None) -> "Cloud":
+        """Read an (N, 3 or more) or structured array, as if it came from an .npy file."""
+        with naming("the array"):
+            return interpret(table_from_array(np.asarray(array)), "the array", label)
+
+    @cached_property
+    def face_normals(self) -> np.ndarray:
+        """(F, 3), each as long as its face's area; zero for a face with a corner that is not finite."""
+        first, second, third = self.points[np.empty((3, 0), int) if self.faces is None else self.faces.T]
+        with np.errstate(invalid="ignore", over="ignore"):
+            normals = np.cross(second - first, third - first) / 2
+        return np.where(np.isfinite(normals).all(axis=1, keepdims=True), normals, 0)
+
+    @property
+    def is_mesh(self) -> bool:
+        """Whether there is a surface to sample."""
+        return self.faces is not None and bool(self.face_normals.any())
+
+
+def interpret(table: Table, origin: str | Path, label: str | int | None = None) -> Cloud:
+    """Give a table's columns their meaning. `label` picks the label field by name, or by position from 1."""
+    columns = table.columns
+    if not (xyz := names.find_all(names.XYZ, meaning.numeric(columns))):
+        raise ValueError(f"has no numeric x, y and z among its fields ({', '.join(columns)})")
+    if not check_count(len(columns[xyz[0]])):
+        raise ValueError("holds no points")
+
+    rest = {name: values for name, values in columns.items() if name not in xyz}
+    label_field = _label_field(table, rest, label)
+    labels = face_labels = None
+    if label_field in rest:
+        labels = meaning.as_labels(rest[label_field])
+    elif label_field:
+        face_labels = meaning.as_labels(table.face_columns[label_field])
+    if label_field and labels is None and face_labels is None:
+        problem = f"the field '{label_field}' cannot be labels, which are whole numbers or words"
+        if label is not None:
+            raise ValueError(problem)
+        warn(origin, problem)
+        label_field = None
+    rest.pop(label_field or "", None)
+
+    def take(chosen: list[str]) -> np.ndarray | None:
+        return np.stack([rest.pop(name) for name in chosen], axis=1) if chosen else None
+
+    normals = take(meaning.find_normals(meaning.numeric(rest)))
+    colour = take(meaning.find_colour(meaning.numeric(rest)))
+    intensity = take(names.find_all(["intensity"], meaning.numeric(rest)))
+    faces, polygon = _triangles(table.polygons, len(columns[xyz[0]]))
+    with np.errstate(invalid="ignore", over="ignore"):
+        cloud = Cloud(
+            points=np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64),
+            normals=None if normals is None else normals.astype(np.float32),
+            colour=None if colour is None else meaning.unit_colour(colour),
+            intensity=None if intensity is None else intensity[:, 0].astype(np.float64),
+            labels=labels,
+            label_field=label_field,
+            fields=rest,
+            faces=faces,
+            face_labels=None if face_labels is None or faces is None else face_labels[polygon],
+        )
+    object.__setattr__(cloud, "source", table)
+    return cloud
+
+
+def _label_field(table: Table, candidates: Columns, asked: str | int | None) -> str | None:
+    if asked is None:
+        return names.find("label", candidates) or names.find("label", table.face_columns)
+    asked, known = str(asked), [*candidates, *table.face_columns]
+    if asked in known:
+        return asked
+    if asked.removeprefix("-").isdecimal() and 0 < abs(number := int(asked)) <= len(table.columns):
+        asked = list(table.columns)[number - 1 if number > 0 else number]
+    if matches := [name for name in known if name == asked or names.key(name) == names.key(asked)]:
+        return asked if asked in matches else matches[0]
+    listing = ", ".join(f"{number} {name}" for number, name in enumerate(table.columns, 1))
+    raise ValueError(f"cannot take labels from '{asked}'; its columns are {listing}")
+
+
+def _triangles(polygons: Lists | None, vertex_count: int) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Fan each polygon out from its first corner. Also gives the polygon that each triangle came from."""
+    if polygons is None or not np.any(polygons.sizes > 2):
+        return None, None
+    if not np.all((polygons.values >= 0) & (polygons.values < vertex_count)):
+        raise ValueError(f"has a face that names a vertex other than its {vertex_count:,}")
+    counts = np.maximum(polygons.sizes - 2, 0)
+    polygon = np.repeat(np.arange(len(counts)), counts)
+    second = runs(polygons.starts + 1, counts)
+    corners = np.stack([polygons.starts[polygon], second, second + 1], axis=1)
+    return polygons.values[corners].astype(np.int64), polygon

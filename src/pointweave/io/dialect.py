@@ -1,0 +1,76 @@
+"""How a text table separates its cells and spells its numbers and words."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+SEPARATORS = (";", "\t", "|", ",", " ")  # a space stands for any run of blanks
+NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-nan(ind)", "1.#QNAN", "-1.#IND"])
+COMMENT = ("#", "//", "%")
+_FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
+
+
+class Dialect(NamedTuple):
+    separator: str
+    decimal: str = "."
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    try:
+        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
+            yield [cell.strip() for cell in row]
+    except csv.Error as error:
+        raise ValueError(f"is not a table, or has a quotation mark that is never closed ({error})") from error
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    return next(split([line], separator))
+
+
+def count_numbers(cells: Iterable[str]) -> int:
+    return sum(NUMBER.fullmatch(cell) is not None for cell in cells)
+
+
+def separator_of(line: str) -> str | None:
+    """The separator that makes `line` a row of three or more numbers with the fewest other cells, if any does."""
+    if line.lstrip().startswith(COMMENT):
+        return None
+    leftovers: dict[str, int] = {}
+    for separator in SEPARATORS:
+        if separator in line or (separator == " " and leftovers):
+            cells = list(filter(None, cells_of(line, separator)))
+            if (numbers := count_numbers(cells)) >= 3:
+                leftovers[separator] = len(cells) - numbers
+    return min(leftovers, key=leftovers.__getitem__, default=None)
+
+
+def sniff(lines: list[str]) -> tuple[Dialect, list[str]]:
+    """The dialect and the cells of a typical row. Rows from all through the file vote, so a title cannot mislead."""
+    sample = lines[len(lines) // 10 :: len(lines) // 5 + 1]
+    votes = [(separator, line) for line in sample if (separator := separator_of(line))]
+    votes = votes or [(separator, line) for line in lines[:1000] if (separator := separator_of(line))]
+    if not votes:
+        raise ValueError("holds no points: no line has three numbers")
+    rows = [(separator, cells_of(line, separator)) for separator, line in reversed(votes)]
+    [(shape, _)] = Counter((separator, len(cells)) for separator, cells in rows).most_common(1)
+    alike = [cells for separator, cells in rows if (separator, len(cells)) == shape]
+    has_comma = any("," in cell and NUMBER.fullmatch(cell) for cells in alike for cell in cells)
+    return Dialect(shape[0], "," if has_comma else "."), max(alike, key=count_numbers)
+
+
+def escaped(word: str, separator: str) -> str:
+    """A word as a cell that no spreadsheet takes for a formula."""
+    if _FORMULA.match(word):
+        word = f"'{word}"
+    if re.search(r'[;|,"\t\r\n]|^[#%/]', word) or (separator == " " and (not word or re.search(r"\s", word))):
+        word = '"' + word.replace('"', '""') + '"'
+    return word
+
+
+def unescaped(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell

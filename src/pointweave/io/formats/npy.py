@@ -1,0 +1,36 @@
+"""NumPy's .npy: an (N, 3 or more) array, or a structured one, which is what lets a written label have a name."""
+
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from pointweave.io.arrays import check_size, table_from_array
+from pointweave.io.failures import parsing_as
+from pointweave.io.limits import check_complete, check_count
+from pointweave.io.table import Table, as_records
+
+
+def read(path: Path) -> Table:
+    with path.open("rb") as file:
+        return table_from_array(load(file, path.stat().st_size))
+
+
+def load(file: IO[bytes], size: int) -> np.ndarray:
+    """The array in a stream of `size` bytes, once its header has been found to tell the truth."""
+    with parsing_as("a NumPy array"):
+        is_first_version = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise ValueError("holds pickled Python objects, which are never loaded; save an array of numbers")
+    check_count(max(shape, default=0))
+    check_complete(check_size(shape, dtype), size - file.tell(), "bytes")
+    file.seek(0)
+    with parsing_as("a NumPy array"):
+        return npy.read_array(file, allow_pickle=False)
+
+
+def write(path: Path, table: Table) -> None:
+    with path.open("wb") as file:
+        np.save(file, as_records(table.columns), allow_pickle=False)

@@ -1,0 +1,258 @@
+"""Tables of text, as scanners, CloudCompare and spreadsheets save them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from pointweave.io import names
+from pointweave.io.dialect import (
+    COMMENT,
+    MISSING,
+    NUMBER,
+    SEPARATORS,
+    Dialect,
+    cells_of,
+    count_numbers,
+    escaped,
+    sniff,
+    split,
+    unescaped,
+)
+from pointweave.io.failures import warn
+from pointweave.io.limits import check_complete, check_count
+from pointweave.io.lines import decode
+from pointweave.io.table import Columns, Table, fields_of, flattened, narrowed
+
+_PTS_COLUMNS = {4: [*names.XYZ, "intensity"], 7: [*names.XYZ, "intensity", *names.COLOUR]}
+_FILLER = ' \t\r\n,;|"\0\x1a'  # all that an empty row of a spreadsheet is made of
+_CODE = re.compile(r"0\d+|\d{16,}")  # digits that would not survive as a float
+_LONGEST_WORD = 256  # NumPy pads every word of a column to the longest
+_ROWS_AT_ONCE = 100_000
+
+
+def read(path: Path) -> Table:
+    text = decode(path.read_bytes())
+    check_count(text.count("\n") - 1 if "\n" in text else 0)
+    lines = text.splitlines(keepends=True)
+    del text
+    while lines and not lines[-1].strip(_FILLER):
+        lines.pop()
+    dialect, typical = sniff(lines)
+    reader = _Reader(path, lines, dialect, typical)
+    columns = reader.read_uniform() or reader.read_line_by_line()
+    reader.check(columns)
+    return Table(columns, header=dialect)
+
+
+class _Reader:
+    def __init__(self, path: Path, lines: list[str], dialect: Dialect, typical: list[str]) -> None:
+        self.path, self.lines, self.dialect, self.typical = path, lines, dialect, typical
+        self.declared: list[int] = []  # the lines that give a count of points
+        self.skipped: list[int] = []
+        self.numeric = [index for index, cell in enumerate(typical) if NUMBER.fullmatch(cell)]
+        self.start = next(index for index, line in enumerate(lines) if self._is_row(line))
+        header = self._find_header()
+        self.is_named = bool(header and names.find_all(names.XYZ, header))
+        self.names = self._name_columns(header)
+        self.xyz = [self.names.index(name) for name in names.find_all(names.XYZ, self.names)]
+
+    def _is_row(self, line: str) -> bool:
+        """Whether a line has numbers, or gaps, where a typical row has its first three."""
+        cells = cells_of(line, self.dialect.separator)
+        leading = [cell for index in self.numeric[:3] for cell in cells[index : index + 1]]
+        numbers = count_numbers(leading)
+        return numbers > 1 and numbers + sum(cell in MISSING for cell in leading) == 3 and not _is_comment(line)
+
+    def _find_header(self) -> list[str] | None:
+        """Look above the rows for a line that names x, y and z, or else for words that stand right over them."""
+        above = [index for index in range(self.start) if self.lines[index].strip(_FILLER)]
+        header, place = None, None
+        for index in reversed(above):
+            line = names.UNITS.sub("", self.lines[index]) if self.dialect.separator == " " else self.lines[index]
+            readings = [cells_of(line.lstrip("#/% "), each) for each in (self.dialect.separator, *SEPARATORS)]
+            if naming := [cells for cells in readings if names.find_all(names.XYZ, cells)]:
+                header, place = naming[0], index
+                break
+            is_as_wide = len(readings[0]) == len(self.typical) and not count_numbers(readings[0])
+            if index == above[-1] and is_as_wide and not _is_comment(line):
+                header, place = readings[0], index
+        for index in above:
+            if index != place:
+                self._pass_over(index)
+        return header
+
+    def _name_columns(self, header: list[str] | None) -> list[str]:
+        width = len(self.typical)
+        if header is None:
+            if self.path.suffix.lower() == ".pts" and width in _PTS_COLUMNS and self.declared:
+                return _PTS_COLUMNS[width]
+            header = [""] * width
+        if self.is_named:
+            if any(self.typical[len(header) :]) or (self.dialect.separator == " " and len(header) > width):
+                hint = "; are commas both separator and decimal mark?" if self.dialect.separator == "," else ""
+                raise ValueError(f"has a header of {len(header)} names over rows of {width} values{hint}")
+            return names.distinct(unescaped(name) for name in header + [""] * (width - len(header)))
+        if any(names.key(name) in names.XYZ for name in header):
+            raise ValueError(f"does not name all of x, y and z in its header ({', '.join(header)})")
+        if any(header):
+            taken = ", ".join(header[index] for index in self.numeric[:3])
+            warn(self.path, f"its header names no x, y and z, so they were taken from the columns {taken}")
+        axes = dict(zip(self.numeric, names.XYZ, strict=False))
+        return names.distinct(axes.get(index, name) for index, name in enumerate(header))
+
+    def _pass_over(self, index: int) -> None:
+        content = self.lines[index].strip(_FILLER)
+        if content.isascii() and content.isdecimal():
+            self.declared.append(int(content))
+        elif content and not _is_comment(content):
+            self.skipped.append(index)
+
+    def _is_code(self, column: int, cell: str) -> bool:
+        return self.is_named and column not in self.xyz and _CODE.fullmatch(cell) is not None
+
+    def read_uniform(self) -> Columns | None:
+        """Read at NumPy's speed, which works where every line is a row like the typical one."""
+        separator, decimal = self.dialect
+        first = cells_of(self.lines[self.start], separator)
+        is_word = [
+            index not in self.numeric or self._is_code(index, cell)
+            for index, cell in enumerate(first[: len(self.names)])
+        ]
+        if len(first) != len(self.names) or any(is_word[index] for index in self.xyz):
+            return None
+        rows = self.lines[self.start :]
+        if decimal == ",":
+            if separator == "," or any(is_word) or any("." in row for row in rows):
+                return None
+            rows = [row.replace(",", ".") for row in rows]
+        dtype = [(name, object if word else np.float64) for name, word in zip(self.names, is_word, strict=True)]
+        try:
+            delimiter = None if separator == " " else separator
+            records = np.loadtxt(rows, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
+        except ValueError:
+            return None
+        if len(records) < len(rows) and any(row.count('"') % 2 for row in rows):
+            return None
+        return {
+            name: self._parse(column, [cell.strip() for cell in values]) if is_word[column] else values
+            for column, (name, values) in enumerate(fields_of(records).items())
+        }
+
+    def read_line_by_line(self) -> Columns:
+        separator, width = self.dialect.separator, len(self.names)
+        places = [index for index in range(self.start, len(self.lines)) if not _is_comment(self.lines[index])]
+        by_column: list[list[str]] = [[] for _ in self.names]
+        kept, short = [], []
+        for index, cells in zip(places, split((self.lines[index] for index in places), separator), strict=False):
+            if '"' in self.lines[index] and self.lines[index].count('"') % 2:
+                raise ValueError(f"line {index + 1} has a quotation mark that is not closed on that line")
+            if sum(map(bool, cells)) < 2 or not count_numbers(cells[axis] for axis in self.xyz if axis < len(cells)):
+                self._pass_over(index)
+                continue
+            if len(cells) < width:
+                short.append(index)
+            # Between blanks, nothing shows which of the cells is the one that is missing.
+            if any(cells[width:]) or len(cells) < (width if separator == " " else max(self.xyz) + 1):
+                raise ValueError(f"line {index + 1} has {len(cells)} values, where the other rows have {width}")
+            kept.append(index)
+            for column, cell in zip(by_column, cells + [""] * (width - len(cells)), strict=False):
+                column.append(cell)
+        if short and any(map(any, by_column[len(self.typical) - 1 :])):
+            warn(self.path, f"left the last values empty in {self._describe(short)}")
+
+        # Commas are decimal marks only if no number has a point: otherwise 1,234 may well be a thousand and more.
+        numbers = [cell for axis in self.xyz for cell in by_column[axis]]
+        has_point = any("." in cell for cell in numbers)
+        has_comma = self.dialect.decimal == "," or any("," in cell for cell in numbers)
+        self.dialect = Dialect(separator, "," if has_comma and not has_point else ".")
+        columns = {name: self._parse(column, by_column[column]) for column, name in enumerate(self.names)}
+        for axis in self.xyz:
+            if columns[self.names[axis]].dtype.kind == "U":
+                row = next(row for row, cell in enumerate(by_column[axis]) if self._numbers([cell]) is None)
+                raise ValueError(
+                    f"line {kept[row] + 1} has {by_column[axis][row][:40]!r} for {self.names[axis]}, which is not a "
+                    "number; use one decimal mark throughout, and no units or thousands separators"
+                )
+        return columns
+
+    def _numbers(self, cells: list[str]) -> np.ndarray | None:
+        decimal = self.dialect.decimal
+        try:
+            return np.array(["nan" if cell in MISSING else cell.replace(decimal, ".") for cell in cells], np.float64)
+        except ValueError:
+            return None
+
+    def _parse(self, column: int, cells: list[str]) -> np.ndarray:
+        if cells and not self._is_code(column, cells[0]) and (numbers := self._numbers(cells)) is not None:
+            return numbers
+        if max(map(len, cells), default=0) > _LONGEST_WORD:
+            raise ValueError(f"has more than {_LONGEST_WORD} characters in a cell of the column '{self.names[column]}'")
+        return np.array([unescaped(cell) for cell in cells], str)
+
+    def check(self, columns: Columns) -> None:
+        """Refuse what would be a silent misreading, and drop the columns that only a stray separator made."""
+        for name in filter(names.is_placeholder, self.names):
+            if columns[name].dtype.kind == "f" and np.isnan(columns[name]).all():
+                del columns[name]
+        x = columns[self.names[self.xyz[0]]]
+        check_complete(sum(self.declared), len(x))
+        if 0 < sum(self.declared) < len(x):
+            warn(self.path, f"declares {sum(self.declared):,} points, but all of its {len(x):,} were read")
+        if not self.is_named and len(self.numeric) > 3 and len(x) > 4 and np.all(np.diff(x[1:]) == 1):
+            raise ValueError("its first column counts the rows, so may not be x; add a header such as id,x,y,z")
+        if self.skipped:
+            warn(self.path, f"skipped {self._describe(self.skipped)}")
+
+    def _describe(self, places: list[int]) -> str:
+        more = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
+        return f"line {places[0] + 1} ({self.lines[places[0]].strip()[:40]!r}){more}"
+
+
+def _is_comment(line: str) -> bool:
+    return line.lstrip().startswith(COMMENT) and not line.startswith("#N/A")
+
+
+def write(path: Path, table: Table) -> None:
+    dialect = _output_dialect(path.suffix.lower(), table.header)
+    separator = dialect.separator
+    columns = flattened(table.columns)
+    titles = ["_".join(name.split()) if separator == " " else name for name in columns]
+    # Programs that read blank-separated points expect no header, but do pass over a comment.
+    header = ("# " if separator == " " else "") + separator.join(escaped(title, separator) for title in titles)
+    arrays = [_as_printed(values) for values in columns.values()]
+    # Without the byte-order mark, Excel garbles whatever is not ASCII.
+    is_ascii = header.isascii() and all(
+        values.view(np.uint32).max() < 128 for values in arrays if values.dtype.kind == "U"
+    )
+    with path.open("w", encoding="utf-8" if is_ascii else "utf-8-sig", newline="") as file:
+        file.write(header + "\n")
+        for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
+            cells = [_cells(values[start : start + _ROWS_AT_ONCE], dialect) for values in arrays]
+            file.write("\n".join(map(separator.join, zip(*cells, strict=True))) + "\n")
+
+
+def _output_dialect(suffix: str, source: object) -> Dialect:
+    """That of the table that was read, if it suits the suffix."""
+    usual = {".csv": ",;", ".tsv": "\t"}.get(suffix, " \t,;|")
+    if isinstance(source, Dialect) and source.separator in usual and source.separator != source.decimal:
+        return source
+    return Dialect(usual[0])
+
+
+def _as_printed(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind == "U":
+        return np.ascontiguousarray(values)
+    return values if values.dtype.kind in "iu" else narrowed(values, np.int64)
+
+
+def _cells(values: np.ndarray, dialect: Dialect) -> list[str]:
+    if values.dtype.kind == "U":
+        words = values.tolist()
+        cells = {word: escaped(word, dialect.separator) for word in set(words)}
+        return [cells[word] for word in words]
+    from pydantic_core import to_json
+
+    # The shortest digits that read back exactly, as `repr` gives them, but several times as fast.
+    text = to_json(values.tolist(), inf_nan_mode="constants").decode()[1:-1]
+    return text.replace(",", " ").replace(".", dialect.decimal).split(" ")

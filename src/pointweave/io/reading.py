@@ -1,0 +1,35 @@
+"""From a path to a cloud."""
+
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+from pointweave.io.cloud import Cloud, interpret
+from pointweave.io.failures import naming
+from pointweave.io.formats import format_of
+from pointweave.io.limits import MAX_BYTES
+from pointweave.io.side import label_file, with_side_labels
+
+
+def read(path: str | Path, label: str | int | None = None) -> Cloud:
+    """Read a point cloud or mesh. `label` picks the field of labels by name, or by column: 1 is first, -1 last."""
+    path = Path(path)
+    with naming(path):
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise ValueError("is a folder, not a file" if path.is_dir() else "is not an ordinary file")
+        file_format = format_of(path)
+        if not status.st_size:
+            raise ValueError("is empty")
+        if status.st_size > MAX_BYTES:
+            raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**30} GiB")
+        table = replace(file_format.read(path), format_name=file_format.__name__)
+        return interpret(table if label is not None else with_side_labels(table, path), path, label)
+
+
+def side_files(path: str | Path) -> list[Path]:
+    """The other files that `read(path)` depends on."""
+    path = Path(path)
+    with naming(path):
+        buffers = format_of(path).buffer_files(path) if path.suffix.lower() == ".gltf" else []
+    return [*filter(None, [label_file(path)]), *buffers]

@@ -1,0 +1,77 @@
+"""What a format reads and writes: named columns and polygons, with no meaning attached yet."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Columns = dict[str, np.ndarray]
+
+
+class Lists(NamedTuple):
+    """Rows of differing length, such as the corners of polygons, laid end to end."""
+
+    sizes: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def from_rows(cls, rows: np.ndarray) -> "Lists":
+        return cls(np.full(len(rows), rows.shape[1]), rows.reshape(-1))
+
+    @property
+    def starts(self) -> np.ndarray:
+        return np.cumsum(self.sizes) - self.sizes
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: Columns
+    polygons: Lists | None = None
+    face_columns: Columns = field(default_factory=dict)
+    header: Any = None  # what else a format keeps, so that it can write the file back as it came
+    format_name: str = ""  # the module that read it
+
+
+def runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The indices `starts[i] .. starts[i] + sizes[i] - 1`, for each i in turn."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+def named(names: Iterable[str], rows: np.ndarray) -> Columns:
+    return dict(zip(names, rows.T, strict=True))
+
+
+def fields_of(records: np.ndarray) -> Columns:
+    return {name: records[name] for name in records.dtype.names or ()}
+
+
+def as_records(columns: Columns) -> np.ndarray:
+    """A packed little-endian structured array, which is the body of a binary PLY, PCD or NPY file."""
+    dtype = [(name, values.dtype.newbyteorder("<"), values.shape[1:]) for name, values in columns.items()]
+    records = np.empty(len(next(iter(columns.values()))), dtype)
+    for name, values in columns.items():
+        records[name] = values
+    return records
+
+
+def flattened(columns: Columns) -> Columns:
+    """Split each field of several values a point, for formats that have no such thing."""
+    flat = {}
+    for name, values in columns.items():
+        if values.ndim == 1:
+            flat[name] = values
+        else:
+            flat |= {f"{name}_{index}": part for index, part in enumerate(values.reshape(len(values), -1).T)}
+    return flat
+
+
+def fits(values: np.ndarray, dtype: Any) -> bool:
+    """Whether `dtype` holds every value exactly."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array_equal(values.astype(dtype), values, equal_nan=True)
+
+
+def narrowed(values: np.ndarray, *dtypes: Any) -> np.ndarray:
+    """`values` as the first of `dtypes` that loses nothing, or else as they are."""
+    return next((values.astype(dtype) for dtype in dtypes if fits(values, dtype)), values)
