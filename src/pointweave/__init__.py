@@ -1,1 +1,24 @@
 """Classify 3D point clouds and segment them into parts."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pointweave.errors import PointweaveError
+    from pointweave.io import Cloud, read
+    from pointweave.models import create_model
+
+__all__ = ["Cloud", "PointweaveError", "create_model", "read"]
+
+# Imported on first use, so that `pointweave --help` does not wait for torch.
+_HOMES = {"Cloud": "io", "PointweaveError": "errors", "create_model": "models", "read": "io"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pointweave' has no attribute {name!r}")
+    return getattr(import_module(f"pointweave.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,40 @@
+"""Layers that treat each point alone."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from torch import Tensor, nn
+
+from pointweave import ops
+from pointweave.layers.norm import RELU, Norm
+
+
+class Dense(nn.Module):
+    """Linear, batch norm, leaky ReLU: (..., in_channels) to (..., out_channels)."""
+
+    def __init__(self, in_channels: int, out_channels: int, *, slope: float = RELU) -> None:
+        super().__init__()
+        self.linear, self.norm = nn.Linear(in_channels, out_channels, bias=False), Norm(out_channels, slope)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.norm.training:
+            return self.norm(ops.linear(x, self.linear.weight))
+        return ops.linear(x, self.linear.weight, self.norm.activation(None))
+
+    def weights(self, *widths: int) -> Sequence[Tensor]:
+        """The linear map in pieces, one for each part of a concatenated input, so that each part can go on its own."""
+        return self.linear.weight.split(list(widths), 1)
+
+
+class Head(nn.Module):
+    """Dense layers of the given widths, each with dropout, then a linear layer to the logits."""
+
+    def __init__(self, widths: Sequence[int], classes: int, *, slope: float = RELU) -> None:
+        super().__init__()
+        self.hidden = nn.ModuleList(Dense(a, b, slope=slope) for a, b in pairwise(widths))
+        self.dropout, self.logits = nn.Dropout(0.5), nn.Linear(widths[-1], classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self.hidden:
+            x = self.dropout(layer(x))
+        return ops.linear(x, self.logits.weight) + self.logits.bias

@@ -1,0 +1,26 @@
+"""The operators as Numba kernels, with the same functions as `reference`."""
+
+from pointweave.ops.cpu.attention import offset_attention
+from pointweave.ops.cpu.edges import pool_edge_layer, pool_edges, pool_encoded_edges
+from pointweave.ops.cpu.interpolation import interpolate
+from pointweave.ops.cpu.linear import linear
+from pointweave.ops.cpu.matmul import NATIVE_BF16
+from pointweave.ops.cpu.neighbours import knn
+from pointweave.ops.cpu.norm import activate, moments
+from pointweave.ops.cpu.pooling import global_pool
+from pointweave.ops.cpu.sampling import farthest_point_sample
+
+__all__ = [
+    "NATIVE_BF16",
+    "activate",
+    "farthest_point_sample",
+    "global_pool",
+    "interpolate",
+    "knn",
+    "linear",
+    "moments",
+    "offset_attention",
+    "pool_edge_layer",
+    "pool_edges",
+    "pool_encoded_edges",
+]

@@ -1,0 +1,15 @@
+"""Kernels index memory unchecked, so what torch would have refused in the reference is refused here first."""
+
+from torch import Tensor
+
+
+def check_shapes(*pairs: tuple[Tensor, tuple[int, ...]]) -> None:
+    for tensor, shape in pairs:
+        if tensor.shape != shape:
+            raise ValueError(f"a tensor shaped {tuple(tensor.shape)} does not fit: {tuple(shape)} was expected")
+
+
+def check_indices(indices: Tensor, size: int) -> None:
+    array = indices.long().numpy()
+    if array.view("uint64").max() >= size:  # Negative ones wrap round.
+        raise IndexError(f"indices must be from 0 to {size - 1}")

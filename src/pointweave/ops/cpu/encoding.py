@@ -1,0 +1,91 @@
+"""The channel encoder's attention on a tile of edges (Eq. 1 and 4 to 7 of its paper), and its gradient."""
+
+import numpy as np
+
+from pointweave.ops.cpu.edge_tiles import Graph, cloud_of
+from pointweave.ops.cpu.runtime import Array, helper, scratch
+from pointweave.ops.cpu.simd import LANES, at, exp, lanes, maximum, position, splat, total, where
+
+QUERIES = 6  # (x_i, x_j - x_i)
+
+
+@helper
+def gather_queries(graph: Graph, points: Array, first: int, query: Array) -> None:
+    indices, size = graph[2], points.shape[1]
+    k = indices.shape[1]
+    for i in range(len(query) // k):
+        cloud = cloud_of(graph, first + i)
+        for axis in range(3):
+            own = points[cloud, first + i - cloud * size, axis]
+            for j in range(k):
+                query[i * k + j, axis] = own
+                query[i * k + j, 3 + axis] = points[cloud, indices[first + i, j], axis] - own
+
+
+@helper
+def scatter_queries(grad_query: Array, graph: Graph, first: int, grad_points: Array) -> None:
+    indices, size = graph[2], grad_points.shape[1]
+    k = indices.shape[1]
+    for i in range(len(grad_query) // k):
+        cloud = cloud_of(graph, first + i)
+        for j in range(k):
+            for axis in range(3):
+                of_own, of_offset = grad_query[i * k + j, axis], grad_query[i * k + j, 3 + axis]
+                grad_points[cloud, first + i - cloud * size, axis] += of_own - of_offset
+                grad_points[cloud, indices[first + i, j], axis] += of_offset
+
+
+@helper
+def _extremes(query: Array, row: int) -> tuple[float, float]:
+    low = high = query[row, 0]
+    for q in range(1, QUERIES):
+        low, high = min(low, query[row, q]), max(high, query[row, q])
+    return low, high
+
+
+@helper
+def encode(query: Array, key: Array, value: Array, bias: Array, out: Array) -> None:
+    width = key.shape[1]
+    for row in range(len(key)):
+        low, high = _extremes(query, row)
+        for c in lanes(width):
+            keys = key[row, c]
+            peak, weights, best = maximum(keys * low, keys * high), splat(0), splat(-np.inf)
+            for q in range(QUERIES):
+                v = at(q * width + position(c), (q + 1) * width)
+                weight = exp(keys * query[row, q] - peak)
+                weights += weight
+                best = maximum(best, weight * (value[row, v] + bias[v]))
+            out[row, c] = best / weights
+
+
+@helper
+def encode_backward(query: Array, key: Array, value: Array, bias: Array, grad: Array, grad_query: Array) -> None:
+    """Replace `grad` by the keys' gradient and `value` by its own. An empty `grad_query` is skipped."""
+    width, every = key.shape[1], at(0, LANES)
+    weight, of_query = scratch(QUERIES, LANES), scratch(QUERIES, LANES)
+    for row in range(len(key)):
+        low, high = _extremes(query, row)
+        for q in range(QUERIES):
+            of_query[q, every] = 0
+        for c in lanes(width):
+            keys = key[row, c]
+            peak, weights, best, winner = maximum(keys * low, keys * high), splat(0), splat(-np.inf), splat(0)
+            for q in range(QUERIES):
+                v = at(q * width + position(c), (q + 1) * width)
+                weight[q, every] = share = exp(keys * query[row, q] - peak)
+                response = share * (value[row, v] + bias[v])
+                weights += share
+                best, winner = maximum(best, response), where(response > best, q, winner)
+            normaliser, of_key = 1 / weights, splat(0)
+            of_response = grad[row, c]
+            for q in range(QUERIES):
+                attention, won = weight[q, every] * normaliser, where(winner == q, 1, 0)
+                value[row, at(q * width + position(c), (q + 1) * width)] = of_response * won * attention
+                of_logit = of_response * best * normaliser * (won - attention)
+                of_key += of_logit * query[row, q]
+                of_query[q, every] += of_logit * keys
+            grad[row, c] = of_key
+        if len(grad_query):
+            for q in range(QUERIES):
+                grad_query[row, q] = total(of_query[q, every])

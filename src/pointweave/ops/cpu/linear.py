@@ -1,0 +1,75 @@
+"""The linear layer, with its activation applied while the result is still in cache."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, transposed, use_bf16
+from pointweave.ops.cpu.norm import activate, activate_tile, table_of
+from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, kernel, launch, rows_of
+from pointweave.ops.records import NARROW, Activation
+
+_FEW_ROWS = 32  # Below this, packing the weights costs more than the product.
+_NO_TABLE = torch.empty(0, 0)
+
+
+@kernel
+def _forward(
+    start: int, stop: int, x: Array, weight: Array, bf16: bool, table: Array, slope: float, out: Array
+) -> None:
+    panels = pack(transposed(weight), bf16)
+    for first in range(start, stop, BLOCK):
+        rows = slice(first, min(first + BLOCK, stop))
+        matmul(x[rows], panels, out[rows], bf16, False)
+        if len(table):
+            activate_tile(out[rows], table, slope, out[rows])
+
+
+@kernel
+def _backward(start: int, stop: int, x: Array, weight: Array, bf16: bool, grad: Array, grad_x: Array) -> Array:
+    panels, grad_weight = pack(weight, bf16), cleared(weight.shape[0], weight.shape[1])
+    for first in range(start, stop, 2 * BLOCK):
+        rows = slice(first, min(first + 2 * BLOCK, stop))
+        if len(grad_x):
+            matmul(grad[rows], panels, grad_x[rows], bf16, False)
+        matmul(transposed(grad[rows]), pack(x[rows], bf16), grad_weight, bf16, True)
+    return grad_weight
+
+
+def _multiply(x: Tensor, weight: Tensor, bf16: bool, table: Tensor = _NO_TABLE, slope: float = 1.0) -> Tensor:
+    rows, out = rows_of(x), empty(*x.shape[:-1], len(weight))
+    launch(_forward, len(rows), rows, weight, bf16, table, slope, rows_of(out), grain=_FEW_ROWS)
+    return out
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bf16: bool) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        ctx.bf16 = bf16
+        return _multiply(x, weight, bf16)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        rows, grad_x = rows_of(x), empty(*x.shape) if ctx.needs_input_grad[0] else None
+        args = rows, weight, ctx.bf16, rows_of(grad), _NO_TABLE if grad_x is None else rows_of(grad_x)
+        return grad_x, add_up(launch(_backward, len(rows), *args, grain=_FEW_ROWS)), None
+
+
+def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:
+    check_shapes((weight, (len(weight), x.shape[-1])))
+    bf16 = use_bf16() and x.shape[-1] >= NARROW
+    if x.shape[:-1].numel() < _FEW_ROWS:
+        with torch.autocast("cpu", enabled=False):
+            y = F.linear(x.float(), weight.float())
+    elif activation is None or torch.is_grad_enabled():
+        y = _Linear.apply(x, weight, bf16)
+    else:
+        return _multiply(x, weight, bf16, table_of(activation, len(weight)), float(activation.slope))
+    return y if activation is None else activate(y, activation)

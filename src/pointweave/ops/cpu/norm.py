@@ -1,0 +1,141 @@
+"""Batch statistics and activations: as operators, and as steps on a tile for the fused kernels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.cpu.matmul import BLOCK
+from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, grain_for, helper, kernel, launch, rows_of
+from pointweave.ops.cpu.simd import lanes, splat, where
+from pointweave.ops.records import Activation, Moments
+
+MEAN, SCALE, SHIFT = range(3)  # The rows of an activation's table.
+SQUARES = 1  # A tally holds the mean, then the sum of squared deviations, then two rows of working space.
+
+
+def table_of(activation: Activation, width: int) -> Tensor:
+    table = torch.stack(activation[:3])
+    check_shapes((table, (3, width)))
+    return table
+
+
+@helper
+def activate_tile(x: Array, table: Array, slope: float, out: Array) -> None:
+    for row in range(len(x)):
+        for c in lanes(x.shape[1]):
+            y = (x[row, c] - table[MEAN, c]) * table[SCALE, c] + table[SHIFT, c]
+            out[row, c] = where(y > 0, y, y * slope)
+
+
+@helper
+def activate_tile_backward(x: Array, table: Array, slope: float, grad: Array, out: Array, grad_table: Array) -> None:
+    for row in range(len(x)):
+        for c in lanes(x.shape[1]):
+            centred, g = x[row, c] - table[MEAN, c], grad[row, c]
+            g = where(centred * table[SCALE, c] + table[SHIFT, c] > 0, g, g * slope)
+            grad_table[SCALE, c] += g * centred
+            grad_table[SHIFT, c] += g
+            out[row, c] = g * table[SCALE, c]
+    for c in lanes(x.shape[1]):
+        grad_table[MEAN, c] = 0 - grad_table[SHIFT, c] * table[SCALE, c]
+
+
+@helper
+def tally_tile(x: Array, seen: int, tally: Array) -> None:
+    """Add rows to a tally of `seen` rows. Deviations are from the running mean, so that no digits cancel."""
+    for c in lanes(x.shape[1]):
+        if seen == 0:
+            tally[MEAN, c] = x[0, c]
+        tally[2, c] = tally[3, c] = splat(0)
+    for row in range(len(x)):
+        for c in lanes(x.shape[1]):
+            deviation = x[row, c] - tally[MEAN, c]
+            tally[2, c] += deviation
+            tally[3, c] += deviation * deviation
+    for c in lanes(x.shape[1]):
+        step = tally[2, c] / (seen + len(x))
+        tally[MEAN, c] += step
+        tally[SQUARES, c] += tally[3, c] - tally[2, c] * step
+
+
+def merge(tallies: list[tuple[int, Array]]) -> tuple[Tensor, Tensor]:
+    """The mean and variance of all the rows that the threads saw."""
+    rows = sum(seen for seen, _ in tallies)
+    mean = sum(seen / rows * tally[MEAN] for seen, tally in tallies)
+    squares = sum(tally[SQUARES] + seen * (tally[MEAN] - mean) ** 2 for seen, tally in tallies)
+    return torch.from_numpy(mean), torch.from_numpy(np.maximum(squares / rows, 0))
+
+
+def moments_gradient(mean: Tensor, grad_mean: Tensor, grad_variance: Tensor, samples: int) -> Tensor:
+    """The gradient that reaches each sample through its moments is linear in it: an activation table of slope 1."""
+    return torch.stack([mean, grad_variance * (2 / samples), grad_mean / samples])
+
+
+@kernel
+def _activate(start: int, stop: int, x: Array, table: Array, slope: float, out: Array) -> None:
+    activate_tile(x[start:stop], table, slope, out[start:stop])
+
+
+@kernel
+def _activate_backward(start: int, stop: int, x: Array, table: Array, slope: float, grad: Array, out: Array) -> Array:
+    grad_table = cleared(3, x.shape[1])
+    activate_tile_backward(x[start:stop], table, slope, grad[start:stop], out[start:stop], grad_table)
+    return grad_table
+
+
+@kernel
+def _tally(start: int, stop: int, x: Array) -> tuple[int, Array]:
+    tally = cleared(4, x.shape[1])
+    for first in range(start, stop, BLOCK):
+        tally_tile(x[first : min(first + BLOCK, stop)], first - start, tally)
+    return stop - start, tally
+
+
+def _apply_table(x: Tensor, table: Tensor, slope: float) -> Tensor:
+    rows, out = rows_of(x), empty(*x.shape)
+    launch(_activate, len(rows), rows, table, slope, rows_of(out), grain=grain_for(x))
+    return out
+
+
+class _Activate(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, table: Tensor, slope: float) -> Tensor:
+        ctx.save_for_backward(x, table)
+        ctx.slope = slope
+        return _apply_table(x, table, slope)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, table = ctx.saved_tensors
+        rows, out = rows_of(x), empty(*x.shape)
+        args = rows, table, ctx.slope, rows_of(grad), rows_of(out)
+        return out, add_up(launch(_activate_backward, len(rows), *args, grain=grain_for(x))), None
+
+
+class _Moments(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
+        rows = rows_of(x)
+        mean, variance = merge(launch(_tally, len(rows), rows, grain=grain_for(x)))
+        ctx.save_for_backward(x, mean)
+        return mean, variance
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad_mean: Tensor, grad_variance: Tensor) -> Tensor:
+        x, mean = ctx.saved_tensors
+        return _apply_table(x, moments_gradient(mean, grad_mean, grad_variance, x.shape[:-1].numel()), 1.0)
+
+
+def activate(x: Tensor, activation: Activation) -> Tensor:
+    return _Activate.apply(x, table_of(activation, x.shape[-1]), float(activation.slope))
+
+
+def moments(x: Tensor) -> Moments:
+    mean, variance = _Moments.apply(x)
+    return Moments(mean, variance, x.shape[:-1].numel())

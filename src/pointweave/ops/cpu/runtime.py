@@ -1,0 +1,149 @@
+"""How kernels are compiled, cached, given memory and spread over threads."""
+
+import ctypes
+import functools
+import hashlib
+import math
+import operator
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointweave.ops.cpu.simd import lanes
+
+Array = Any  # A NumPy array inside a kernel, where `simd` gives indexing a meaning that NumPy's stubs do not know.
+
+_FOLDER = Path(__file__).parent
+# Numba notices a change to a kernel's own file only, not to the helpers that it calls. So name the cache after all.
+_SOURCES = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(_FOLDER.glob("*.py")))).hexdigest()[:16]
+
+
+def helper(function: Callable[..., Any], *, fused: bool = True) -> Any:
+    """Compile a function that only kernels call."""
+    return _compile(function, fused, no_cpython_wrapper=True)
+
+
+def kernel(function: Callable[..., Any], *, fused: bool = True) -> Any:
+    """Compile `function(start, stop, ...)`, which works on a range of rows, once for this machine."""
+    compiled = _compile(function, fused, nogil=True)
+    users_folder = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(Path(users_folder or _FOLDER / "__pycache__", f"kernels-{_SOURCES}"))
+    with suppress(RuntimeError):  # With nowhere to write, compile in each process.
+        compiled.enable_caching()
+    numba.config.CACHE_DIR = users_folder
+    return compiled
+
+
+def _compile(function: Callable[..., Any], fused: bool, **options: bool) -> Any:
+    fastmath = {"contract"} if fused else False
+    return numba.njit(function, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+
+def empty(*shape: int) -> Tensor:
+    """A float32 tensor on a cache-line boundary. NumPy asks for huge pages, so large ones fault far less than torch's."""
+    size = math.prod(shape)
+    memory = torch.from_numpy(np.empty(size + 16, np.float32))
+    return torch.from_numpy(memory.numpy()[-memory.data_ptr() % 64 // 4 :][:size].reshape(shape))
+
+
+@helper
+def scratch(rows: int, columns: int) -> Array:
+    """Working memory for a kernel, on a cache-line boundary."""
+    memory = np.empty(rows * columns + 16, np.float32)
+    skip = -np.intp(memory.ctypes.data) % 64 // 4
+    return memory[skip : skip + rows * columns].reshape((rows, columns))
+
+
+@helper
+def cleared(rows: int, columns: int) -> Array:
+    memory = scratch(rows, columns)
+    clear(memory)
+    return memory
+
+
+@helper
+def clear(matrix: Array) -> None:
+    for row in range(len(matrix)):
+        for c in lanes(matrix.shape[1]):
+            matrix[row, c] = 0
+
+
+@helper
+def rows_in(cloud: int, size: int, start: int, stop: int) -> tuple[int, int]:
+    """The part of a range over all clouds' rows that falls in one cloud of `size` rows."""
+    return max(start - cloud * size, 0), min(stop - cloud * size, size)
+
+
+def rows_of(x: Tensor) -> Tensor:
+    return x.reshape(-1, x.shape[-1])
+
+
+def grain_for(x: Tensor) -> int:
+    """The fewest rows of `x` that repay waking a thread, for a kernel that only streams through them."""
+    return -(-(1 << 17) // x.shape[-1])
+
+
+def add_up(parts: Sequence[Array]) -> Tensor:
+    """Add the threads' partial sums, in a fixed order so that runs repeat exactly."""
+    return torch.from_numpy(functools.reduce(operator.iadd, parts))
+
+
+def _for_kernel(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return tuple(map(_for_kernel, value))
+    if isinstance(value, Tensor):
+        return (value.float() if value.is_floating_point() else value.long()).contiguous().numpy(force=True)
+    return value
+
+
+_Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+# Torch's OpenMP threads spin between operators and starve any others, so on Linux the kernels borrow them.
+_openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
+_forked = False
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True  # The parent's threads are gone, and OpenMP would wait for them for ever.
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_note_fork)
+
+
+def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
+    """Run a kernel over `rows`, on torch's number of threads but at least `grain` rows each. List what they return.
+
+    Tensors arrive in the kernel as contiguous float32 or int64 arrays.
+    """
+    args = _for_kernel(args)
+    parts = 1 if _forked else min(torch.get_num_threads(), rows // grain)
+    if parts <= 1:
+        return [compiled(0, rows, *args)]
+    results: list[Any] = [None] * parts
+    waiting, errors = iter(range(parts)), []
+
+    def work(_: object) -> None:
+        try:
+            for part in waiting:
+                results[part] = compiled(rows * part // parts, rows * (part + 1) // parts, *args)
+        except BaseException as error:  # Ctrl-C too: nothing can be raised through OpenMP.
+            errors.append(error)
+
+    if _openmp:
+        _openmp(_Job(work), None, torch.get_num_threads(), 0)
+    else:
+        with ThreadPoolExecutor(parts) as pool:
+            pool.map(work, range(parts))
+    if errors:
+        raise errors[0]
+    return results

@@ -1,0 +1,125 @@
+"""Farthest-point sampling. A point's gap is its squared distance to the sample so far.
+
+Nothing here fuses a product with a sum, so distances round, and ties break, exactly as in the reference.
+"""
+
+import math
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointweave.ops.cpu.checks import check_indices, check_shapes
+from pointweave.ops.cpu.runtime import Array, helper, kernel, launch, scratch
+from pointweave.ops.cpu.simd import (
+    LANES,
+    at,
+    bits,
+    inside,
+    lanes,
+    largest,
+    lowest_bit,
+    maximum,
+    minimum,
+    position,
+    splat,
+    where,
+)
+from pointweave.ops.cpu.tree import CHILD, START, STOP, Tree, build_tree
+
+_WIDEST = 6  # The row of the leaves' table, after their boxes, that holds each one's widest gap.
+
+
+@partial(helper, fused=False)
+def _narrow_gaps(axes: Array, gap: Array, start: int, stop: int, x: float, y: float, z: float) -> int:
+    """Take (x, y, z) into the sample for a range of points. Return the first of them with the widest gap."""
+    widest, step = splat(-np.inf), splat(0)
+    steps = splat(0)
+    for lane in range(start, stop, LANES):
+        c = at(lane, stop)
+        dx, dy, dz = axes[0, c] - x, axes[1, c] - y, axes[2, c] - z
+        gap[c] = gaps = minimum(dx * dx + dy * dy + dz * dz, gap[c])
+        gaps = where(inside(c), gaps, -np.inf)
+        widest, steps = maximum(gaps, widest), where(gaps > widest, step, steps)
+        step -= 1
+    steps = where(widest == largest(widest), steps, -np.inf)
+    earliest = largest(steps)
+    return start - int(earliest) * LANES + lowest_bit(bits(steps == earliest))
+
+
+@partial(helper, fused=False)
+def _outermost(points: Array) -> int:
+    x = y = z = 0.0
+    for i in range(len(points)):
+        x, y, z = x + points[i, 0], y + points[i, 1], z + points[i, 2]
+    centroid = np.float32(x / len(points)), np.float32(y / len(points)), np.float32(z / len(points))
+    outermost, farthest = 0, np.float32(-1)
+    for i in range(len(points)):
+        dx, dy, dz = points[i, 0] - centroid[0], points[i, 1] - centroid[1], points[i, 2] - centroid[2]
+        if dx * dx + dy * dy + dz * dz > farthest:
+            outermost, farthest = i, dx * dx + dy * dy + dz * dz
+    return outermost
+
+
+@partial(helper, fused=False)
+def _sample(tree: Tree, first: int, picks: Array) -> None:
+    axes, order, nodes, boxes = tree
+    count = (len(nodes) + 1) // 2
+    gap, table, leaves = scratch(1, len(order))[0], scratch(7, count), np.empty((count, 3), np.int32)
+    leaf = chosen = 0
+    for node in range(len(nodes)):
+        if not nodes[node, CHILD]:
+            leaves[leaf, START], leaves[leaf, STOP], table[_WIDEST, leaf] = (
+                nodes[node, START],
+                nodes[node, STOP],
+                np.inf,
+            )
+            for side in range(6):
+                table[side, leaf] = boxes[node, side]
+            leaf += 1
+    for i in range(len(order)):
+        gap[i] = np.inf
+        chosen = i if order[i] == first else chosen
+    candidates = np.empty(count, np.intp)  # The point of each leaf that has its widest gap.
+    for pick in range(len(picks)):
+        picks[pick], gap[chosen] = order[chosen], -1
+        x, y, z = axes[0, chosen], axes[1, chosen], axes[2, chosen]
+        widest = splat(-np.inf)
+        for c in lanes(count):
+            dx = maximum(maximum(table[0, c] - x, x - table[3, c]), 0)
+            dy = maximum(maximum(table[1, c] - y, y - table[4, c]), 0)
+            dz = maximum(maximum(table[2, c] - z, z - table[5, c]), 0)
+            distance = dx * dx + dy * dy + dz * dz
+            reached = bits(inside(c) & ((distance < table[_WIDEST, c]) | (distance == 0) | (splat(pick) == 0)))
+            while reached:
+                leaf, reached = position(c) + lowest_bit(reached), reached & (reached - 1)
+                candidates[leaf] = _narrow_gaps(axes, gap, leaves[leaf, START], leaves[leaf, STOP], x, y, z)
+                table[_WIDEST, leaf] = gap[candidates[leaf]]
+            widest = maximum(where(inside(c), table[_WIDEST, c], -np.inf), widest)
+        top, chosen = largest(widest), -1
+        for c in lanes(count):
+            tied = bits(inside(c) & (table[_WIDEST, c] == top))
+            while tied:
+                candidate, tied = candidates[position(c) + lowest_bit(tied)], tied & (tied - 1)
+                if chosen < 0 or order[candidate] < order[chosen]:
+                    chosen = candidate
+
+
+@partial(kernel, fused=False)
+def _sample_clouds(start: int, stop: int, points: Array, firsts: Array, leaf_size: int, picks: Array) -> None:
+    for cloud in range(start, stop):
+        first = firsts[cloud] if len(firsts) else _outermost(points[cloud])
+        _sample(build_tree(points[cloud], leaf_size), first, picks[cloud])
+
+
+def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:
+    clouds, size, _ = points.shape
+    if start is not None:
+        check_shapes((start, (clouds,)))
+        check_indices(start, size)
+    # A pick costs a look at every leaf and at the points of a few. A tree repays its making only over many picks.
+    leaf_size = size if size <= 4096 or count <= 128 else max(4 * math.isqrt(size), size * 16 // count)
+    picks = torch.empty(clouds, count, dtype=torch.long)
+    launch(_sample_clouds, clouds, points, picks[0, :0] if start is None else start, leaf_size, picks)
+    return picks

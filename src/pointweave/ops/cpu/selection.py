@@ -1,0 +1,93 @@
+"""The k smallest of a row of distances, in order; the lowest index wins a tie."""
+
+import numpy as np
+
+from pointweave.ops.cpu.runtime import Array, helper, scratch
+from pointweave.ops.cpu.simd import (
+    LANES,
+    at,
+    bits,
+    count_bits,
+    lanes,
+    largest,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    where,
+)
+
+Workspace = tuple[Array, ...]
+
+
+@helper
+def make_workspace(size: int, k: int) -> tuple[int, Workspace]:
+    """The length to which rows of `size` distances must be padded with infinity, and memory for `select`."""
+    groups = LANES
+    while 2 * groups < 3 * k:
+        groups *= 2
+    unit, room = max(groups, 64), 8 * groups
+    padded = -(-size // unit) * unit
+    floats, integers = scratch(3, room), np.empty((3, max(padded + 4, room)), np.uint32)
+    return padded, (floats[0][:groups], floats[1], floats[2], integers[0], integers[1], integers[2])
+
+
+@helper
+def insert(distance: float, index: int, distances: Array, indices: Array) -> None:
+    """Put a neighbour into a sorted list, in place of the last."""
+    slot = np.uintp(len(indices) - 1)
+    while slot and distance < distances[slot - np.uintp(1)]:
+        distances[slot], indices[slot] = distances[slot - np.uintp(1)], indices[slot - np.uintp(1)]
+        slot -= np.uintp(1)
+    distances[slot], indices[slot] = distance, index
+
+
+@helper
+def select(rows: Array, row: int, workspace: Workspace, out: Array, out_row: int) -> None:
+    """No heap and few branches: the k-th smallest of some strided minima is a bound that few distances pass."""
+    minima, values, ranks, passed, places, nearest = workspace
+    size, groups, k = rows.shape[1], len(minima), out.shape[1]
+    for group in range(0, groups, LANES):
+        least = splat(np.inf)
+        for lane in range(group, size, groups):
+            least = minimum(rows[row, at(lane, lane + LANES)], least)
+        minima[at(group, group + LANES)] = least
+    bounds = splat(-np.inf)
+    for c in lanes(groups):
+        own, smaller = minima[c], splat(0)
+        for group in range(np.uintp(groups)):
+            smaller = where(minima[group] < own, smaller + 1, smaller)
+        bounds = maximum(where(smaller < k, own, -np.inf), bounds)
+    bound, count = largest(bounds), np.uintp(0)
+
+    for first in range(0, size, 64):
+        word = 0
+        for lane in range(0, 64, LANES):
+            word |= bits(rows[row, at(first + lane, first + lane + LANES)] <= bound) << lane
+        slot, count = count, count + np.uintp(count_bits(word))
+        while True:  # Four at a time, wanted or not, so that the branch is predictable.
+            for _ in range(4):
+                passed[slot], word, slot = first + lowest_bit(word), word & (word - 1), slot + np.uintp(1)
+            if not word:
+                break
+
+    if not bound < np.inf or count > len(values):  # Values that are not numbers, or a crowd of ties.
+        for j in range(k):
+            values[j], out[out_row, j] = np.inf, j
+        for i in range(count):
+            if rows[row, passed[i]] < values[k - 1]:
+                insert(rows[row, passed[i]], passed[i], values, out[out_row])
+        return
+    for i in range(count):
+        values[i], places[i] = rows[row, passed[i]], i
+    for c in lanes(count):
+        own, smaller = values[c], splat(0)
+        for i in range(count):
+            smaller = where(values[i] < own, smaller + 1, smaller)
+        ranks[c] = smaller
+    for i in range(count):  # Equal values have one rank, and take its place and the following ones in turn.
+        rank = np.uint32(ranks[i])
+        nearest[places[rank]] = passed[i]
+        places[rank] += 1
+    for j in range(k):
+        out[out_row, j] = nearest[j]

@@ -1,0 +1,72 @@
+"""A k-d tree, which lets sampling and neighbour search skip most of a large cloud."""
+
+import numpy as np
+
+from pointweave.ops.cpu.matmul import transposed
+from pointweave.ops.cpu.runtime import Array, helper, scratch
+from pointweave.ops.cpu.simd import LANES, at, inside, largest, maximum, splat, where
+
+START, STOP, CHILD = range(3)  # A node's points, and its first child: 0 for a leaf; the second child comes next.
+DEEPEST = 1024  # Each level halves a box's longest side or its points, and float32 spans 277 powers of two.
+
+# Coordinates (3, N) and original indices (N,) in tree order; nodes (n, 3); their boxes (n, 6), lows then highs.
+Tree = tuple[Array, Array, Array, Array]
+
+
+@helper
+def _bound(axes: Array, start: int, stop: int, box: Array) -> int:
+    """Fill in the box of a range of points, and return its longest axis."""
+    longest = 0
+    for axis in range(3):
+        below = above = splat(-np.inf)
+        for lane in range(start, stop, LANES):
+            c = at(lane, stop)
+            below = maximum(where(inside(c), 0 - axes[axis, c], -np.inf), below)
+            above = maximum(where(inside(c), axes[axis, c], -np.inf), above)
+        box[axis], box[3 + axis] = -largest(below), largest(above)
+        if box[3 + axis] - box[axis] > box[3 + longest] - box[longest]:
+            longest = axis
+    return longest
+
+
+@helper
+def _partition(values: Array, goes_left: Array, start: int, stop: int, spare: Array) -> int:
+    """Stable, so each leaf keeps its points in their original order, and free of branches."""
+    left, right = np.uintp(start), np.uintp(0)
+    for i in range(np.uintp(start), np.uintp(stop)):
+        values[left] = spare[right] = values[i]
+        left, right = left + np.uintp(goes_left[i]), right + np.uintp(not goes_left[i])
+    for i in range(right):
+        values[left + i] = spare[i]
+    return np.intp(left)
+
+
+@helper
+def build_tree(points: Array, leaf_size: int) -> Tree:
+    size = len(points)
+    axes, order = transposed(points), np.empty(size, np.int32)
+    for i in range(size):
+        order[i] = i
+    most = 2 * size if size > leaf_size else 1  # The worst case; pages that stay untouched cost nothing.
+    nodes, boxes, goes_left = np.empty((most, 3), np.int32), scratch(most, 6), np.empty(size, np.bool_)
+    spare = np.empty(size, np.int32)
+    nodes[0, START], nodes[0, STOP] = 0, size
+    node, count = 0, 1
+    while node < count:
+        start, stop = np.intp(nodes[node, START]), np.intp(nodes[node, STOP])
+        axis = _bound(axes, start, stop, boxes[node])
+        nodes[node, CHILD] = count if stop - start > leaf_size else 0
+        if nodes[node, CHILD]:
+            middle = np.float32(boxes[node, axis] / 2 + boxes[node, 3 + axis] / 2)
+            for i in range(np.uintp(start), np.uintp(stop)):
+                goes_left[i] = axes[axis, i] < middle
+            for coordinate in range(3):
+                _partition(axes[coordinate].view(np.int32), goes_left, start, stop, spare)
+            split = _partition(order, goes_left, start, stop, spare)
+            if split == start or split == stop:  # Equal points.
+                split = (start + stop) // 2
+            nodes[count, START], nodes[count, STOP] = start, split
+            nodes[count + 1, START], nodes[count + 1, STOP] = split, stop
+            count += 2
+        node += 1
+    return axes, order, nodes[:count], boxes[:count]

@@ -1,0 +1,48 @@
+"""The small records that operators take and return, alike on every back end."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+# Products over fewer channels than this stay in float32 under autocast. They are coordinates, whose small
+# differences bf16 would lose, and they cost next to nothing.
+NARROW = 16
+
+
+class Edges(NamedTuple):
+    """A feature for each edge, in factored form: edge (i, j) holds `neighbour[index[i, j]] + centre[i]`."""
+
+    neighbour: Tensor  # (B, N, C)
+    centre: Tensor  # (B, M, C)
+    indices: Tensor  # (B, M, k), into N
+
+
+class Moments(NamedTuple):
+    """Batch statistics for each channel."""
+
+    mean: Tensor  # (C,)
+    variance: Tensor  # (C,), biased
+    samples: int
+
+
+class Activation(NamedTuple):
+    """`leaky_relu((x - mean) * scale + shift, slope)`: a batch norm and what follows it. Slope 1 is no activation."""
+
+    mean: Tensor  # (C,)
+    scale: Tensor  # (C,)
+    shift: Tensor  # (C,)
+    slope: float
+
+
+class Pooling(NamedTuple):
+    """How to reduce edges to their centre, ahead of a batch norm.
+
+    A maximum commutes with an `Activation` where its scale is positive, and turns into a minimum elsewhere.
+    Pooling first spares the activation all but one edge of each centre.
+    """
+
+    sign: Tensor  # (C,): 1 keeps the largest value, -1 the smallest
+    measure: bool  # also take the moments over all edges
+
+
+Pooled = tuple[Tensor, Moments | None]
