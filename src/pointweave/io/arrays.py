@@ -1,11 +1,8 @@
 """Clouds held as bare arrays: in memory, or in an NPY, NPZ or HDF5 file."""
 
-import math
-
 import numpy as np
 
 from pointweave.io import names
-from pointweave.io.limits import MAX_BYTES
 from pointweave.io.table import Columns, Lists, Table, fields_of, named
 
 _MOST_COLUMNS = 32  # past this, an array that is wider than it is long lies on its side
@@ -13,14 +10,6 @@ _POINTS = ["points", "xyz", "pos", "positions", "coord", "coords", "vertices", "
 _TRIPLES = dict.fromkeys(["normals", "normal", "vertexnormals"], names.NORMALS) | dict.fromkeys(
     ["colour", "colours", "color", "colors", "rgb", "vertexcolors"], names.COLOUR
 )
-
-
-def check_size(shape: tuple[int, ...], dtype: np.dtype) -> int:
-    """The bytes that a declared array needs, which a compressed file's own size says nothing about."""
-    size = math.prod(shape) * dtype.itemsize
-    if not 0 <= size <= MAX_BYTES:
-        raise ValueError(f"declares an array of shape {shape}, and the limit is {MAX_BYTES // 2**30} GiB")
-    return size
 
 
 def table_from_array(array: np.ndarray) -> Table:
@@ -47,8 +36,7 @@ def table_from_arrays(arrays: Columns) -> Table:
     polygons, face_columns = None, {}
     for name, values in arrays.items():
         key = names.key(name)
-        if values.dtype.kind in "SO":
-            values = values.astype(bytes) if values.dtype.kind == "O" else values
+        if values.dtype.kind == "S":
             values = np.strings.decode(values, "utf-8")
         if values.shape in [(count, 1), (1, count), (1, count, 3)] and count > 1:
             values = values.squeeze()

@@ -10,7 +10,7 @@ from pointweave.io import meaning, names
 from pointweave.io.arrays import table_from_array
 from pointweave.io.failures import naming, warn
 from pointweave.io.limits import check_count
-from pointweave.io.table import Columns, Lists, Table, runs
+from pointweave.io.table import Columns, Lists, Table, fits, runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +120,7 @@ def _triangles(polygons: Lists | None, vertex_count: int) -> tuple[np.ndarray | 
     """Fan each polygon out from its first corner. Also gives the polygon that each triangle came from."""
     if polygons is None or not np.any(polygons.sizes > 2):
         return None, None
-    if not np.all((polygons.values >= 0) & (polygons.values < vertex_count)):
+    if not (fits(polygons.values, np.uint32) and polygons.values.max() < vertex_count):
         raise ValueError(f"has a face that names a vertex other than its {vertex_count:,}")
     counts = np.maximum(polygons.sizes - 2, 0)
     polygon = np.repeat(np.arange(len(counts)), counts)

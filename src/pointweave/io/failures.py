@@ -8,6 +8,10 @@ from pathlib import Path
 from pointweave.errors import PointweaveError
 
 
+class Refusal(ValueError):
+    """A cause in our own words, which `parsing_as` passes on as it is."""
+
+
 @contextmanager
 def naming(source: str | Path) -> Iterator[None]:
     try:
@@ -25,7 +29,7 @@ def parsing_as(kind: str) -> Iterator[None]:
     """Wrap a library's parser, which meets a damaged file with an exception of any type."""
     try:
         yield
-    except (KeyboardInterrupt, SystemExit, MemoryError):
+    except (KeyboardInterrupt, SystemExit, MemoryError, Refusal):
         raise
     except BaseException as error:  # a panic in Rust code is no Exception
         cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__

@@ -1,5 +1,7 @@
 """How much one file may hold. A file is one object, so these are far above real use."""
 
+from pointweave.io.failures import Refusal
+
 MAX_POINTS = 50_000_000
 MAX_FACES = 2 * MAX_POINTS
 MAX_BYTES = 8 * 2**30
@@ -9,10 +11,17 @@ def check_count(count: int, things: str = "points") -> int:
     """Pass on a count that a header declares, before anything of that size is allocated."""
     limit = MAX_POINTS if things == "points" else MAX_FACES
     if not 0 <= count <= limit:
-        raise ValueError(f"has {count:,} {things}, and the limit is {limit:,}")
+        raise Refusal(f"has {count:,} {things}, and the limit is {limit:,}")
     return count
 
 
 def check_complete(declared: int, found: int, things: str = "points") -> None:
     if found < declared:
-        raise ValueError(f"is cut short: it declares {declared:,} {things} but holds {found:,}")
+        raise Refusal(f"is cut short: it declares {declared:,} {things} but holds {found:,}")
+
+
+def check_size(size: int) -> int:
+    """Pass on a number of bytes: of a file, or of what a compressed one would unpack to."""
+    if not 0 <= size <= MAX_BYTES:
+        raise Refusal(f"has {size:,} bytes of data, and the limit is {MAX_BYTES // 2**30} GiB")
+    return size

@@ -39,14 +39,12 @@ def parse_rows(lines: Sequence[str], what: str, dtype: Any = np.float64, **optio
         raise ValueError(f"has damaged {what}: {str(error).partition(';')[0]}") from error
 
 
-def parse_lists(lines: Sequence[str], what: str) -> Lists:
+def parse_lists(lines: Sequence[str], what: str, dtype: Any = np.float64) -> Lists:
     """Whitespace-separated lines of any length."""
     try:
-        return Lists.from_rows(parse_rows(lines, what))
+        return Lists.from_rows(parse_rows(lines, what, dtype))
     except ValueError:
-        rows = [line.split() for line in lines]
-        values = parse_rows([" ".join(lines)], what)[0]
-        return Lists(np.array([len(row) for row in rows]), values)
+        return Lists(np.array([len(line.split()) for line in lines]), parse_rows([" ".join(lines)], what, dtype)[0])
 
 
 def parse_records(lines: Sequence[str], declared: np.dtype, count: int, what: str) -> Columns:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
+from pointweave.io.table import Columns
+
 XYZ = ("x", "y", "z")
 NORMALS = ("nx", "ny", "nz")
 COLOUR = ("red", "green", "blue")
@@ -66,3 +68,8 @@ def distinct(names: Iterable[str]) -> list[str]:
             name = f"{name}_{index + 1}"
         seen[name] = None
     return list(seen)
+
+
+def without_blanks(columns: Columns) -> Columns:
+    """For formats whose headers part their names with blanks."""
+    return dict(zip(distinct("_".join(name.split()) for name in columns), columns.values(), strict=True))

@@ -7,7 +7,7 @@ from pathlib import Path
 from pointweave.io.cloud import Cloud, interpret
 from pointweave.io.failures import naming
 from pointweave.io.formats import format_of
-from pointweave.io.limits import MAX_BYTES
+from pointweave.io.limits import check_size
 from pointweave.io.side import label_file, with_side_labels
 
 
@@ -21,8 +21,7 @@ def read(path: str | Path, label: str | int | None = None) -> Cloud:
         file_format = format_of(path)
         if not status.st_size:
             raise ValueError("is empty")
-        if status.st_size > MAX_BYTES:
-            raise ValueError(f"is larger than the limit of {MAX_BYTES // 2**30} GiB")
+        check_size(status.st_size)
         table = replace(file_format.read(path), format_name=file_format.__name__)
         return interpret(table if label is not None else with_side_labels(table, path), path, label)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from pointweave.errors import PointweaveError
 from pointweave.io.cloud import Cloud
+from pointweave.io.table import unit_rows
 
 
 def sample_surface(cloud: Cloud, count: int) -> Cloud:
@@ -25,9 +26,8 @@ def sample_surface(cloud: Cloud, count: int) -> Cloud:
 
     normals = directions[face] / areas[face, None]
     if cloud.normals is not None:
-        smooth = blended(cloud.normals)
-        lengths = np.linalg.norm(smooth, axis=1, keepdims=True)
-        np.divide(smooth, lengths, out=normals, where=lengths > 1e-6)
+        smooth = unit_rows(blended(cloud.normals))
+        normals = np.where(smooth.any(axis=1, keepdims=True), smooth, normals)
 
     labels = None
     if cloud.labels is not None:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pointweave.io.failures import Refusal
+
 Columns = dict[str, np.ndarray]
 
 
@@ -75,3 +77,17 @@ def fits(values: np.ndarray, dtype: Any) -> bool:
 def narrowed(values: np.ndarray, *dtypes: Any) -> np.ndarray:
     """`values` as the first of `dtypes` that loses nothing, or else as they are."""
     return next((values.astype(dtype) for dtype in dtypes if fits(values, dtype)), values)
+
+
+def joined(parts: list[Columns]) -> Columns:
+    """The rows of several parts one after another, with the fields that all of them have."""
+    if not parts:
+        raise Refusal("holds no points")
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    return {name: np.concatenate([part[name] for part in parts]) for name in shared}
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Each row at length 1, or zero where it has no direction."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.divide(vectors, lengths, out=np.zeros(vectors.shape), where=(lengths > 0) & (lengths < np.inf))

@@ -71,7 +71,7 @@ def _table_of(cloud: Cloud, format_name: str) -> Table:
     if cloud.labels is not None:
         columns[label_name] = _stored_labels(cloud.labels)
     columns |= _set_aside(cloud.fields, columns)
-    if source and source.polygons:
+    if source and source.polygons and cloud.faces is not None:
         return Table(columns, source.polygons, source.face_columns)
     face_columns = {} if cloud.face_labels is None else {label_name: _stored_labels(cloud.face_labels)}
     return Table(columns, None if cloud.faces is None else Lists.from_rows(cloud.faces), face_columns)

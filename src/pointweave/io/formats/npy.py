@@ -1,15 +1,20 @@
 """NumPy's .npy: an (N, 3 or more) array, or a structured one, which is what lets a written label have a name."""
 
+import math
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
 
-from pointweave.io.arrays import check_size, table_from_array
-from pointweave.io.failures import parsing_as
-from pointweave.io.limits import check_complete, check_count
+from pointweave.io.arrays import table_from_array
+from pointweave.io.failures import Refusal, parsing_as
+from pointweave.io.limits import check_complete, check_count, check_size
 from pointweave.io.table import Table, as_records
+
+
+class PickleError(Refusal):
+    pass
 
 
 def read(path: Path) -> Table:
@@ -23,9 +28,9 @@ def load(file: IO[bytes], size: int) -> np.ndarray:
         is_first_version = npy.read_magic(file) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)
     if dtype.hasobject:
-        raise ValueError("holds pickled Python objects, which are never loaded; save an array of numbers")
+        raise PickleError("holds pickled Python objects, which are never loaded; save an array of numbers")
     check_count(max(shape, default=0))
-    check_complete(check_size(shape, dtype), size - file.tell(), "bytes")
+    check_complete(check_size(math.prod(shape) * dtype.itemsize), size - file.tell(), "bytes")
     file.seek(0)
     with parsing_as("a NumPy array"):
         return npy.read_array(file, allow_pickle=False)

@@ -10,7 +10,7 @@ import numpy as np
 from pointweave.io import words
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import as_declared, content_lines, decode, parse_lists, parse_records, report_surplus
-from pointweave.io.names import distinct
+from pointweave.io.names import without_blanks
 from pointweave.io.table import Columns, Lists, Table, as_records, fields_of, flattened, narrowed, runs
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
@@ -225,8 +225,8 @@ def _row_starts(data: bytes, offset: int, element: Element, rows: int) -> list[i
 
 def write(path: Path, table: Table) -> None:
     header = table.header if isinstance(table.header, Header) else Header()
-    vertex, notes = words.encode(_renamed(table.columns))
-    face, face_notes = words.encode(_renamed(table.face_columns))
+    vertex, notes = words.encode(without_blanks(flattened(table.columns)))
+    face, face_notes = words.encode(without_blanks(table.face_columns))
     elements: dict[str, Values] = {"vertex": {**vertex}}
     if table.polygons:
         corners = Lists(table.polygons.sizes, table.polygons.values.astype(np.int32))
@@ -245,11 +245,6 @@ def write(path: Path, table: Table) -> None:
     with path.open("wb") as file:
         file.write("\n".join([*lines, "end_header\n"]).encode())
         file.writelines(body.view(np.uint8).data for body in bodies)
-
-
-def _renamed(columns: Columns) -> Columns:
-    columns = flattened(columns)
-    return dict(zip(distinct("_".join(name.split()) for name in columns), columns.values(), strict=True))
 
 
 def _storable(name: str, values: np.ndarray) -> np.ndarray:

@@ -42,7 +42,7 @@ def read(path: Path) -> Table:
     reader = _Reader(path, lines, dialect, typical)
     columns = reader.read_uniform() or reader.read_line_by_line()
     reader.check(columns)
-    return Table(columns, header=dialect)
+    return Table(columns, header=(path.suffix.lower(), reader.dialect))
 
 
 class _Reader:
@@ -217,7 +217,7 @@ def write(path: Path, table: Table) -> None:
     dialect = _output_dialect(path.suffix.lower(), table.header)
     separator = dialect.separator
     columns = flattened(table.columns)
-    titles = ["_".join(name.split()) if separator == " " else name for name in columns]
+    titles = names.without_blanks(columns) if separator == " " else columns
     # Programs that read blank-separated points expect no header, but do pass over a comment.
     header = ("# " if separator == " " else "") + separator.join(escaped(title, separator) for title in titles)
     arrays = [_as_printed(values) for values in columns.values()]
@@ -232,12 +232,11 @@ def write(path: Path, table: Table) -> None:
             file.write("\n".join(map(separator.join, zip(*cells, strict=True))) + "\n")
 
 
-def _output_dialect(suffix: str, source: object) -> Dialect:
-    """That of the table that was read, if it suits the suffix."""
-    usual = {".csv": ",;", ".tsv": "\t"}.get(suffix, " \t,;|")
-    if isinstance(source, Dialect) and source.separator in usual and source.separator != source.decimal:
-        return source
-    return Dialect(usual[0])
+def _output_dialect(suffix: str, source: tuple[str, Dialect] | None) -> Dialect:
+    """That of the table that was read, so that the user's spreadsheet opens both alike, or else the usual one."""
+    if source and source[0] == suffix and source[1].separator != source[1].decimal:
+        return source[1]
+    return Dialect({".csv": ",", ".tsv": "\t"}.get(suffix, " "))
 
 
 def _as_printed(values: np.ndarray) -> np.ndarray:
