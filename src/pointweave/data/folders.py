@@ -11,7 +11,7 @@ from typing import Literal
 
 from pointweave.errors import PointweaveError
 from pointweave.io import SUFFIXES
-from pointweave.io.failures import naming
+from pointweave.io.failures import naming, warn
 from pointweave.io.lines import decode
 
 Split = Literal["train", "val", "test"]
@@ -101,28 +101,34 @@ def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Pa
     is_run = parts and any(entry.name == "model.safetensors" for entry in entries)
     if is_loop or is_run:
         return
+    suffixes, numberless = set(), []
     for entry in entries:
+        stem, dot, ending = entry.name.rpartition(".")
+        suffix = dot + ending.lower()
         if entry.name.startswith(_LITTER):
             continue
-        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+        if Path(entry).is_dir() if entry.is_symlink() else entry.is_dir():
             yield from _walk(folder / entry.name, (*parts, entry.name), ancestors | {real})
-        elif _is_cloud(entry):
+        elif suffix in _ALSO_FOR_PROSE and _PAPERWORK.fullmatch(stem):
+            continue
+        elif suffix in _ALSO_FOR_PROSE and not _has_numbers(Path(entry)):
+            numberless.append(Path(entry))
+        elif suffix in SUFFIXES:
+            suffixes.add(suffix)
             yield (*parts, entry.name)
+    for path in numberless:
+        if path.suffix.lower() in suffixes:  # among clouds of its kind, it may be a damaged one
+            warn(path, "skipped, as it has no rows of numbers")
 
 
-def _is_cloud(entry: os.DirEntry[str]) -> bool:
-    stem, dot, ending = entry.name.rpartition(".")
-    suffix = dot + ending.lower()
-    if suffix not in _ALSO_FOR_PROSE:
-        return suffix in SUFFIXES
-    if _PAPERWORK.fullmatch(stem):
-        return False
+def _has_numbers(path: Path) -> bool:
+    """Tell a table of points from notes and lists of names."""
     try:
-        with Path(entry).open("rb") as file:
+        with path.open("rb") as file:
             start = file.read(8192)
     except OSError:
         return True  # reading it will say what is wrong
-    # Notes and lists of names have no row of numbers. Dropping the zero bytes lets the pattern see UTF-16 too.
+    # Dropping the zero bytes lets the pattern see UTF-16 too.
     return _THREE_NUMBERS.search(start.replace(b"\0", b"")) is not None
 
 

@@ -56,6 +56,7 @@ class Cloud:
         return self.faces is not None and bool(self.face_normals.any())
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def interpret(table: Table, origin: str | Path, label: str | int | None = None) -> Cloud:
     """Give a table's columns their meaning. `label` picks the label field by name, or by position from 1."""
     columns = table.columns
@@ -86,18 +87,17 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
     colour = take(meaning.find_colour(meaning.numeric(rest)))
     intensity = take(names.find_all(["intensity"], meaning.numeric(rest)))
     faces, polygon = _triangles(table.polygons, len(columns[xyz[0]]))
-    with np.errstate(invalid="ignore", over="ignore"):
-        cloud = Cloud(
-            points=np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64),
-            normals=None if normals is None else normals.astype(np.float32),
-            colour=None if colour is None else meaning.unit_colour(colour),
-            intensity=None if intensity is None else intensity[:, 0].astype(np.float64),
-            labels=labels,
-            label_field=label_field,
-            fields=rest,
-            faces=faces,
-            face_labels=None if face_labels is None or faces is None else face_labels[polygon],
-        )
+    cloud = Cloud(
+        points=np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64),
+        normals=None if normals is None else normals.astype(np.float32),
+        colour=None if colour is None else meaning.unit_colour(colour),
+        intensity=None if intensity is None else intensity[:, 0].astype(np.float64),
+        labels=labels,
+        label_field=label_field,
+        fields=rest,
+        faces=faces,
+        face_labels=None if face_labels is None or faces is None else face_labels[polygon],
+    )
     object.__setattr__(cloud, "source", table)
     return cloud
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 SEPARATORS = (";", "\t", "|", ",", " ")  # a space stands for any run of blanks
-NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII)
+NUMBER = re.compile(r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-nan(ind)", "1.#QNAN", "-1.#IND"])
-COMMENT = ("#", "//", "%")
+NUMBER_ADVICE = "use one decimal mark throughout, a leading minus, and no units or thousands separators"
+_COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's error, not a comment
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
 
@@ -18,18 +19,26 @@ class Dialect(NamedTuple):
     decimal: str = "."
 
 
-def split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
+def is_comment(line: str) -> bool:
+    return _COMMENT.match(line) is not None
+
+
+def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row, with the index of its first line: a quoted cell may span several."""
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() for line in lines)
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    first = 0
     try:
-        for row in csv.reader(lines, delimiter=separator, skipinitialspace=True):
-            yield [cell.strip() for cell in row]
+        for row in reader:
+            yield first, [cell.strip() for cell in row]
+            first = reader.line_num
     except csv.Error as error:
         raise ValueError(f"is not a table, or has a quotation mark that is never closed ({error})") from error
 
 
 def cells_of(line: str, separator: str) -> list[str]:
-    return next(split([line], separator))
+    return next(split([line], separator))[1]
 
 
 def count_numbers(cells: Iterable[str]) -> int:
@@ -38,7 +47,7 @@ def count_numbers(cells: Iterable[str]) -> int:
 
 def separator_of(line: str) -> str | None:
     """The separator that makes `line` a row of three or more numbers with the fewest other cells, if any does."""
-    if line.lstrip().startswith(COMMENT):
+    if is_comment(line):
         return None
     leftovers: dict[str, int] = {}
     for separator in SEPARATORS:
@@ -55,7 +64,7 @@ def sniff(lines: list[str]) -> tuple[Dialect, list[str]]:
     votes = [(separator, line) for line in sample if (separator := separator_of(line))]
     votes = votes or [(separator, line) for line in lines[:1000] if (separator := separator_of(line))]
     if not votes:
-        raise ValueError("holds no points: no line has three numbers")
+        raise ValueError(f"holds no points, as no line has three numbers; {NUMBER_ADVICE}")
     rows = [(separator, cells_of(line, separator)) for separator, line in reversed(votes)]
     [(shape, _)] = Counter((separator, len(cells)) for separator, cells in rows).most_common(1)
     alike = [cells for separator, cells in rows if (separator, len(cells)) == shape]

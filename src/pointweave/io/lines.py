@@ -16,8 +16,8 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 def decode(data: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    # A table of numbers is no prose, so the library's test for natural language is kept short and lenient.
-    match = from_bytes(data, steps=1, chunk_size=32, threshold=10, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
+    # A sample of one byte turns off the library's test for natural language, which makes it garble UTF-8 tables.
+    match = from_bytes(data, steps=1, chunk_size=1, threshold=10, cp_isolation=_ENCODINGS, preemptive_behaviour=False)
     if (text := match.best()) is None:
         raise ValueError("is not readable text; save it as UTF-8")
     return str(text)

@@ -25,7 +25,7 @@ _SPELLINGS = {
     "label": "label labels labelid part parts partid partlabel pid segment segmentid segmentation seg "
     "semantic semanticlabel semlabel class classes classid classlabel semclass classification",
 }
-UNITS = re.compile(r"\s*(\([^()]*\)|\[[^\[\]]*\])")
+UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\])")
 
 
 @lru_cache(maxsize=1024)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointweave.io import words
+from pointweave.io.failures import warn
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import as_declared, content_lines, decode, parse_lists, parse_records, report_surplus
 from pointweave.io.names import without_blanks
@@ -67,6 +68,8 @@ def read(path: Path) -> Table:
     notes = [comment.removeprefix("comment ") for comment in comments]
     vertex, face = values.get("vertex", {}), values.get("face", {})
     polygons = _take_corners(face)
+    if not polygons and any(element.rows for element in elements if element.name in ("face", "tristrips")):
+        warn(path, "skipped its faces, which are not lists of 'vertex_indices'")
     columns = words.decode(_take_columns(vertex), notes)
     face_columns = _take_columns(face) if polygons else {}
     face_columns = words.decode(face_columns, [note.removeprefix("face ") for note in notes if note[:5] == "face "])

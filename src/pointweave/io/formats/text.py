@@ -7,14 +7,16 @@ import numpy as np
 
 from pointweave.io import names
 from pointweave.io.dialect import (
-    COMMENT,
     MISSING,
     NUMBER,
+    NUMBER_ADVICE,
     SEPARATORS,
     Dialect,
     cells_of,
     count_numbers,
     escaped,
+    is_comment,
+    separator_of,
     sniff,
     split,
     unescaped,
@@ -27,6 +29,7 @@ from pointweave.io.table import Columns, Table, fields_of, flattened, narrowed
 _PTS_COLUMNS = {4: [*names.XYZ, "intensity"], 7: [*names.XYZ, "intensity", *names.COLOUR]}
 _FILLER = ' \t\r\n,;|"\0\x1a'  # all that an empty row of a spreadsheet is made of
 _CODE = re.compile(r"0\d+|\d{16,}")  # digits that would not survive as a float
+_SUMMARY = re.compile(r"\W*((grand )?totals?|sum|mean|average)\W*?[\s,;|]", re.IGNORECASE)
 _LONGEST_WORD = 256  # NumPy pads every word of a column to the longest
 _ROWS_AT_ONCE = 100_000
 
@@ -36,8 +39,9 @@ def read(path: Path) -> Table:
     check_count(text.count("\n") - 1 if "\n" in text else 0)
     lines = text.splitlines(keepends=True)
     del text
-    while lines and not lines[-1].strip(_FILLER):
-        lines.pop()
+    while lines and (not lines[-1].strip(_FILLER) or _SUMMARY.match(lines[-1])):
+        if summary := lines.pop().strip(_FILLER):
+            warn(path, f"skipped line {len(lines) + 1} ({summary[:40]!r})")
     dialect, typical = sniff(lines)
     reader = _Reader(path, lines, dialect, typical)
     columns = reader.read_uniform() or reader.read_line_by_line()
@@ -52,6 +56,11 @@ class _Reader:
         self.skipped: list[int] = []
         self.numeric = [index for index, cell in enumerate(typical) if NUMBER.fullmatch(cell)]
         self.start = next(index for index, line in enumerate(lines) if self._is_row(line))
+        while self.start and self._resembles_row(lines[self.start - 1]) and not is_comment(lines[self.start - 1]):
+            self.start -= 1  # a damaged first row is judged like any other, not passed over as a title
+        numbering = list(map(str, range(len(typical))))
+        if cells_of(lines[self.start], dialect.separator) == numbering and not all(map(str.isdecimal, typical)):
+            self.start += 1  # the header that pandas gives to columns with no names
         header = self._find_header()
         self.is_named = bool(header and names.find_all(names.XYZ, header))
         self.names = self._name_columns(header)
@@ -62,7 +71,11 @@ class _Reader:
         cells = cells_of(line, self.dialect.separator)
         leading = [cell for index in self.numeric[:3] for cell in cells[index : index + 1]]
         numbers = count_numbers(leading)
-        return numbers > 1 and numbers + sum(cell in MISSING for cell in leading) == 3 and not _is_comment(line)
+        return numbers > 1 and numbers + sum(cell in MISSING for cell in leading) == 3 and not is_comment(line)
+
+    def _resembles_row(self, line: str) -> bool:
+        cells = cells_of(line, self.dialect.separator)
+        return len(cells) == len(self.typical) and count_numbers(cells) > 1 and not names.find_all(names.XYZ, cells)
 
     def _find_header(self) -> list[str] | None:
         """Look above the rows for a line that names x, y and z, or else for words that stand right over them."""
@@ -75,7 +88,7 @@ class _Reader:
                 header, place = naming[0], index
                 break
             is_as_wide = len(readings[0]) == len(self.typical) and not count_numbers(readings[0])
-            if index == above[-1] and is_as_wide and not _is_comment(line):
+            if index == above[-1] and is_as_wide and not is_comment(line):
                 header, place = readings[0], index
         for index in above:
             if index != place:
@@ -105,7 +118,7 @@ class _Reader:
         content = self.lines[index].strip(_FILLER)
         if content.isascii() and content.isdecimal():
             self.declared.append(int(content))
-        elif content and not _is_comment(content):
+        elif content and (not is_comment(content) or self._resembles_row(self.lines[index])):
             self.skipped.append(index)
 
     def _is_code(self, column: int, cell: str) -> bool:
@@ -141,12 +154,12 @@ class _Reader:
 
     def read_line_by_line(self) -> Columns:
         separator, width = self.dialect.separator, len(self.names)
-        places = [index for index in range(self.start, len(self.lines)) if not _is_comment(self.lines[index])]
         by_column: list[list[str]] = [[] for _ in self.names]
         kept, short = [], []
-        for index, cells in zip(places, split((self.lines[index] for index in places), separator), strict=False):
-            if '"' in self.lines[index] and self.lines[index].count('"') % 2:
-                raise ValueError(f"line {index + 1} has a quotation mark that is not closed on that line")
+        for offset, cells in split(("" if is_comment(line) else line for line in self.lines[self.start :]), separator):
+            index = self.start + offset
+            if '"' in self.lines[index] and any(map(separator_of, "".join(cells).splitlines()[1:])):
+                raise ValueError(f"line {index + 1} has a quotation mark that is not closed before the next row")
             if sum(map(bool, cells)) < 2 or not count_numbers(cells[axis] for axis in self.xyz if axis < len(cells)):
                 self._pass_over(index)
                 continue
@@ -171,15 +184,16 @@ class _Reader:
             if columns[self.names[axis]].dtype.kind == "U":
                 row = next(row for row, cell in enumerate(by_column[axis]) if self._numbers([cell]) is None)
                 raise ValueError(
-                    f"line {kept[row] + 1} has {by_column[axis][row][:40]!r} for {self.names[axis]}, which is not a "
-                    "number; use one decimal mark throughout, and no units or thousands separators"
+                    f"line {kept[row] + 1} has {by_column[axis][row][:40]!r} for {self.names[axis]}, "
+                    f"which is not a number; {NUMBER_ADVICE}"
                 )
         return columns
 
     def _numbers(self, cells: list[str]) -> np.ndarray | None:
         decimal = self.dialect.decimal
+        plain = ["nan" if cell in MISSING else cell.replace(decimal, ".").replace("\u2212", "-") for cell in cells]
         try:
-            return np.array(["nan" if cell in MISSING else cell.replace(decimal, ".") for cell in cells], np.float64)
+            return None if "_" in "".join(plain) else np.array(plain, np.float64)  # to Python, 1_2 is twelve
         except ValueError:
             return None
 
@@ -207,10 +221,6 @@ class _Reader:
     def _describe(self, places: list[int]) -> str:
         more = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
         return f"line {places[0] + 1} ({self.lines[places[0]].strip()[:40]!r}){more}"
-
-
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith(COMMENT) and not line.startswith("#N/A")
 
 
 def write(path: Path, table: Table) -> None:

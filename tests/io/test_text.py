@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+
+from pointweave.errors import PointweaveError
+from pointweave.io import read
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+POINTS = [[1.5, 2, -3], [4, 5.25, 6], [7.5, 8, 9]]
+ROWS = "1.5,2,-3\n4,5.25,6\n7.5,8,9\n"
+
+
+@pytest.fixture
+def table(tmp_path):
+    def read_text(text, encoding="utf-8", name="a.txt", **options):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return read(tmp_path / name, **options)
+
+    return read_text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ROWS,
+        ROWS.replace(",", "|"),
+        ROWS.replace(",", " \t "),
+        ROWS.replace(",", " ").replace(".", ","),
+        ROWS.replace(",", ";").replace(".", ","),
+        ROWS.replace("\n", "\r"),
+        ROWS.replace("\n", ",\n"),
+        ROWS.replace("\n", "\n,,\n\n"),
+        ROWS.replace("\n", "\n# a note\n"),
+        ROWS.replace("-", "\u2212"),
+        "3\n" + ROWS,
+        "# x y z\n" + ROWS,
+        "X (m) Y (m) Z (m)\n" + ROWS.replace(",", " "),
+        "Easting [m],Northing [m],Elevation [m]\n" + ROWS,
+        '"Points:0","Points:1","Points:2"\n' + ROWS,
+        "z,name,x,y\n-3,a,1.5,2\n6,b c,4,5.25\n9,d,7.5,8\n",
+        ",x,y,z\n0,1.5,2,-3\n1,4,5.25,6\n2,7.5,8,9\n",
+        'x,y,z\n"1,5",2,-3\n4,"5,25",6\n"7,5",8,9\n',
+        "1.5 2 -3\t1\t2\t3\n4 5.25 6\t4\t5\t6\n7.5 8 9\t7\t8\t9\n",
+        'x,y,z,note\n1.5,2,-3,"two\nlines"\n4,5.25,6,12" pipe\n7.5,8,9,\n',
+    ],
+)
+def test_ways_to_save_one_table(table, text):
+    assert table(text).points.tolist() == POINTS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_encodings(table, encoding):
+    assert table("x;y;z;Part\n1;2;3;Tür\n4;5;6;façade\n", encoding).labels.tolist() == ["Tür", "façade"]
+
+
+@pytest.mark.parametrize(
+    ("text", "report"),
+    [
+        ("Site 4, March 2024\n\nx,y,z\n" + ROWS, "line 1 .*Site 4"),
+        ("x,y,z\nm,m,m\n" + ROWS, "line 2"),
+        ("x,y,z\n" + ROWS.replace("6\n", "6\nx,y,z\n"), "line 4"),
+        (ROWS + "End of survey\n", "line 4"),
+        (ROWS + "#0,0,0\n", "line 4"),
+        ("0,1,2\n" + ROWS, "line 1"),
+        ("id,x,y,z\n1,1.5,2,-3\n2,4,5.25,6\n3,7.5,8,9\nTotal,13,15.25,12\n", "line 5"),
+        ("a,b,c\n" + ROWS, "taken from the columns a, b, c"),
+        ("2\n" + ROWS, "declares 2 points"),
+    ],
+)
+def test_what_is_skipped_or_assumed_is_reported(table, text, report):
+    with pytest.warns(UserWarning, match=f"a.txt: .*{report}"):
+        assert table(text).points.tolist() == POINTS
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1.5,oops,3\n" + ROWS, "line 1 has 'oops' for y"),
+        ("x,y,z\n#DIV/0!,2,3\n" + ROWS, "line 2 has '#DIV/0!' for x"),
+        (ROWS + "1,2\n", "line 4 has 2 values"),
+        (ROWS + "1,2,3,4\n", "line 4 has 4 values"),
+        ("x;y;z\n1.5;2;3\n1,234;2;3\n1.5;2;3\n", "one decimal mark"),
+        ("x,y,z\n1,5,2,5,3,5\n", "both separator and decimal mark"),
+        ("x,y,intensity\n" + ROWS, "does not name all of x, y and z"),
+        ("".join(f"{index},0.5,1.5,2.5\n" for index in range(9)), "first column counts the rows"),
+        ('x,y,z,part\n1,2,3,"a\n4,5,6,b\n7,8,9,c\n', "line 2 has a quotation mark"),
+        ("5\n" + ROWS, "declares 5 points but holds 3"),
+        ("x,y,z\n", "holds no points"),
+        ("\n\n", "holds no points"),
+    ],
+)
+def test_what_is_ambiguous_is_refused(table, text, cause):
+    with pytest.raises(PointweaveError, match=f"a.txt: .*{cause}"):
+        table(text)
+
+
+def test_a_gap_keeps_its_row(table):
+    cloud = table("x,y,z,label\n,2,3,1\n4,nan,6,\n7,8,9,2.000000\n")
+    np.testing.assert_array_equal(cloud.points, [[np.nan, 2, 3], [4, np.nan, 6], [7, 8, 9]])
+    assert cloud.labels.tolist() == [1, -1, 2] and cloud.labels.dtype == np.int64
+
+
+def test_unnamed_columns_may_be_normals_or_colour_but_not_labels(table):
+    text = "0 0 0.5 0 0.6 0.8 255 0 51 4\n1 1 1.5 1 0 0 0 255 0 5\n"
+    cloud = table(text)
+    assert np.allclose(cloud.normals, [[0, 0.6, 0.8], [1, 0, 0]]) and np.allclose(cloud.colour[0], [1, 0, 0.2])
+    assert cloud.labels is None and list(cloud.fields) == ["column10"]
+    for label in (10, -1, "10", "column10"):
+        assert table(text, label=label).labels.tolist() == [4, 5]
+
+
+def test_pts_has_intensity_before_colour_and_a_count_for_each_scan(table):
+    cloud = table("1\n0 0 0 9 255 0 0\n2\n1 1 1 8 0 255 0\n2 2 2 7 0 0 255\n", name="a.pts")
+    assert cloud.intensity.tolist() == [9, 8, 7] and np.array_equal(cloud.colour, np.eye(3))
