@@ -112,3 +112,13 @@ def test_unnamed_columns_may_be_normals_or_colour_but_not_labels(table):
 def test_pts_has_intensity_before_colour_and_a_count_for_each_scan(table):
     cloud = table("1\n0 0 0 9 255 0 0\n2\n1 1 1 8 0 255 0\n2 2 2 7 0 0 255\n", name="a.pts")
     assert cloud.intensity.tolist() == [9, 8, 7] and np.array_equal(cloud.colour, np.eye(3))
+
+
+def test_rows_with_no_coordinates_at_all_keep_their_place(table):
+    cloud = table("x,y,z,label\n,,,7\n1,2,3,1\n,,,8\nNA,NA,NA,9\n")
+    assert np.isnan(cloud.points[:, 0]).tolist() == [True, False, True, True] and cloud.labels.tolist() == [7, 1, 8, 9]
+
+
+def test_decimal_commas_beside_words(table):
+    cloud = table("x;y;z;part\n1,5;2;3;St. 1,2\n;;;\n4;5,25;6;b\n")
+    assert cloud.points.tolist() == [[1.5, 2, 3], [4, 5.25, 6]] and cloud.labels.tolist() == ["St. 1,2", "b"]

@@ -166,3 +166,23 @@ for name in ("a.npy", "a.ply", "a.xyz"):
 print(sorted({"torch", "scipy", "trimesh", "laspy", "h5py", "pye57"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"
+
+
+def test_large_laz_files_in_a_forked_worker(tmp_path):
+    script = """
+import multiprocessing, numpy
+from pointweave.io import Cloud, read, write
+def count(path):
+    return len(read(path).points)
+write("a.laz", Cloud(numpy.ones((250_000, 3))))
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(count("a.laz"), pool.apply_async(count, ["a.laz"]).get(timeout=30))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path).split() == [b"250000"] * 2
+
+
+def test_las_with_accents_in_its_header(tmp_path):
+    write(path := tmp_path / "a.las", Cloud(np.eye(3)))
+    path.write_bytes(path.read_bytes().replace(b"laspy", b"G\xe9o3D"))
+    write(path, read(path), np.arange(3))
+    assert read(path).labels.tolist() == [0, 1, 2]

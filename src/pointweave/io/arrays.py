@@ -38,6 +38,8 @@ def table_from_arrays(arrays: Columns) -> Table:
         key = names.key(name)
         if values.dtype.kind == "S":
             values = np.strings.decode(values, "utf-8")
+        if values.dtype.kind == "U" and np.any(values.astype(values.dtype.str[1:]).ravel().view(np.uint32) > 0x10FFFF):
+            raise ValueError(f"has damaged text in '{name}'")
         if values.shape in [(count, 1), (1, count), (1, count, 3)] and count > 1:
             values = values.squeeze()
         if key in ("faces", "triangles") and values.ndim == 2 and values.dtype.kind in "iu":

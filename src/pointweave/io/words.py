@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from pointweave.io.failures import parsing_as
 from pointweave.io.table import Columns
 
 _NOTE = re.compile(r'word (".*") (\d+) (".*")')
@@ -30,7 +31,8 @@ def is_note(line: str) -> bool:
 def decode(columns: Columns, notes: Iterable[str]) -> Columns:
     vocabularies: dict[str, dict[int, str]] = {}
     for note in filter(None, map(_NOTE.fullmatch, notes)):
-        vocabularies.setdefault(json.loads(note[1]), {-1: ""})[int(note[2])] = json.loads(note[3])
+        with parsing_as("a file with words noted in its header"):
+            vocabularies.setdefault(json.loads(note[1]), {-1: ""})[int(note[2])] = json.loads(note[3])
     decoded = dict(columns)
     for name in vocabularies.keys() & columns.keys():
         ids, index = np.unique(columns[name], return_inverse=True)

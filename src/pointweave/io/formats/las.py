@@ -20,18 +20,20 @@ _WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 _IMPORTED_BY = os.getpid()
 
 
-def _backends() -> list[laspy.LazBackend]:
-    # lazrs is the faster, but reads no file from LASzip 1, and its threads do not survive a fork.
-    return [laspy.LazBackend.LazrsParallel] * (os.getpid() == _IMPORTED_BY) + [laspy.LazBackend.Laszip]
+def _backends(count: int) -> list[laspy.LazBackend]:
+    """LASzip reads every version, and is steadier on damaged data. lazrs is for large files, where its threads pay."""
+    use_threads = count > 200_000 and os.getpid() == _IMPORTED_BY  # they do not survive a fork
+    return [laspy.LazBackend.LazrsParallel] * use_threads + [laspy.LazBackend.Laszip]
 
 
 def read(path: Path) -> Table:
     _check_record_counts(path)
     with path.open("rb") as file:
         with parsing_as("a LAS file"):
-            reader = laspy.LasReader(file, laz_backend=_backends())
+            reader = laspy.LasReader(file)
         header = reader.header
         count = check_count(header.point_count)
+        reader.laz_backend = _backends(count)
         if not header.are_points_compressed:
             check_complete(count, max(path.stat().st_size - header.offset_to_point_data, 0) // header.point_format.size)
         with parsing_as("a LAS file"):
@@ -47,8 +49,8 @@ def read(path: Path) -> Table:
     # Extra dimensions come first, so that one called "Intensity" counts for more than the stock field.
     fields = [*names.XYZ, *las.point_format.extra_dimension_names, *list(las.point_format.standard_dimension_names)[3:]]
     columns = {name: np.asarray(las[name]) for name in fields}
-    text = b"".join(record.record_data for record in header.vlrs if record.user_id == _WORDS_RECORD).decode()
-    return Table(words.decode(columns, text.splitlines()), header=las)
+    text = b"".join(record.record_data for record in header.vlrs if record.user_id == _WORDS_RECORD)
+    return Table(words.decode(columns, text.decode("latin-1").splitlines()), header=las)
 
 
 def _check_record_counts(path: Path) -> None:
@@ -107,9 +109,20 @@ def write(path: Path, table: Table) -> None:
         las[name] = values.astype(np.asarray(las[name]).dtype)
     for name, values in extras.items():
         las.points.array[name] = values
+    _save(path, las)
+
+
+def _save(path: Path, las: laspy.LasData) -> None:
     is_compressed = path.suffix.lower() == ".laz"
-    with path.open("r+b") as file:
-        las.write(file, do_compress=is_compressed, laz_backend=_backends() if is_compressed else None)
+    # Headers should be ASCII, but real ones name their software and survey in any encoding.
+    options = {"do_compress": is_compressed, "laz_backend": _backends(len(las.points)), "encoding_errors": "ignore"}
+    try:
+        with laspy.open(path, "w", header=las.header, **options) as writer:
+            writer.write_points(las.points)
+            if las.header.version.minor >= 4 and las.header.evlrs:
+                writer.write_evlrs(las.header.evlrs)
+    except laspy.LaspyException as error:
+        raise ValueError(f"cannot be written as LAS ({error})") from error
 
 
 def _has_room(dimension: laspy.DimensionInfo, values: np.ndarray) -> bool:
@@ -143,5 +156,7 @@ def _header_for(source: laspy.LasData, columns: Columns, notes: list[str]) -> la
     format_id = header.point_format.id
     point_format = laspy.PointFormat(_WITH_COLOUR.get(format_id, format_id) if "red" in columns else format_id)
     point_format.dimensions.extend(header.point_format.extra_dimensions)
-    header.set_version_and_point_format(max(header.version, laspy.header.Version(1, 2)), point_format)
+    oldest = laspy.point.dims.preferred_file_version_for_point_format(point_format.id)
+    version = min(max(header.version, laspy.header.Version.from_str(oldest)), laspy.header.Version(1, 5))
+    header.set_version_and_point_format(version, point_format)
     return header

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pointweave.io import names, words
+from pointweave.io.failures import parsing_as
 from pointweave.io.limits import check_complete, check_count, check_size
 from pointweave.io.lines import content_lines, decode, parse_records, report_surplus
 from pointweave.io.table import Columns, Table, as_records, fields_of, named, narrowed
@@ -64,8 +65,8 @@ def _parse_header(lines: list[str]) -> tuple[np.dtype, int, Header]:
         raise ValueError(
             "has a damaged header: FIELDS, SIZE, TYPE, COUNT and POINTS are missing or disagree"
         ) from error
-    if not dtype.itemsize:
-        raise ValueError("has no fields")
+    if not fields or not all(dtype[name].itemsize for name in fields):
+        raise ValueError("has a damaged header: it names no fields, or one of no size")
     check_size(check_count(count) * dtype.itemsize)
     viewpoint = " ".join(entries.get("VIEWPOINT", [Header().viewpoint]))
     return dtype, count, Header(height if height > 0 and count % height == 0 else 1, viewpoint)
@@ -81,8 +82,9 @@ def _decompressed(body: bytes, dtype: np.dtype, count: int) -> Columns:
         dtype = np.dtype([(name, dtype[name]) for name in dtype.names or () if not name.startswith("_")])
     if not 0 < size == count * dtype.itemsize <= packed_size * _MOST_EXPANSION:
         raise ValueError(f"declares {count:,} points, which its compressed data does not hold")
-    if len(data := lzf.decompress(body[8 : 8 + packed_size], size) or b"") != size:
-        raise ValueError("has damaged compressed data")
+    with parsing_as("a compressed PCD file"):
+        data = lzf.decompress(body[8 : 8 + packed_size], size) or b""
+    check_complete(size, len(data), "bytes")
     # Each field is stored whole, one after another.
     return {
         name: np.frombuffer(data, kind, count, offset * count)

@@ -30,48 +30,61 @@ _PTS_COLUMNS = {4: [*names.XYZ, "intensity"], 7: [*names.XYZ, "intensity", *name
 _FILLER = ' \t\r\n,;|"\0\x1a'  # all that an empty row of a spreadsheet is made of
 _CODE = re.compile(r"0\d+|\d{16,}")  # digits that would not survive as a float
 _SUMMARY = re.compile(r"\W*((grand )?totals?|sum|mean|average)\W*?[\s,;|]", re.IGNORECASE)
+_HAS_VALUE = re.compile(r"\d|\b(nan?|inf)\b", re.IGNORECASE)
 _LONGEST_WORD = 256  # NumPy pads every word of a column to the longest
 _ROWS_AT_ONCE = 100_000
 
 
 def read(path: Path) -> Table:
-    text = decode(path.read_bytes())
-    check_count(text.count("\n") - 1 if "\n" in text else 0)
-    lines = text.splitlines(keepends=True)
-    del text
-    while lines and (not lines[-1].strip(_FILLER) or _SUMMARY.match(lines[-1])):
-        if summary := lines.pop().strip(_FILLER):
-            warn(path, f"skipped line {len(lines) + 1} ({summary[:40]!r})")
-    dialect, typical = sniff(lines)
-    reader = _Reader(path, lines, dialect, typical)
-    columns = reader.read_uniform() or reader.read_line_by_line()
+    reader = _Reader(path, _lines_of(path))
+    # NumPy is ten times as fast as a walk through the lines, and fastest where it may parse every number itself.
+    columns = reader.read_uniform(reader.numeric) or reader.read_uniform(reader.xyz) or reader.read_line_by_line()
     reader.check(columns)
     return Table(columns, header=(path.suffix.lower(), reader.dialect))
 
 
+def _lines_of(path: Path) -> list[str]:
+    text = decode(path.read_bytes())
+    check_count(max(text.count("\n") - 1, 0))
+    return text.splitlines(keepends=True)
+
+
 class _Reader:
-    def __init__(self, path: Path, lines: list[str], dialect: Dialect, typical: list[str]) -> None:
-        self.path, self.lines, self.dialect, self.typical = path, lines, dialect, typical
+    """Finds where a table's rows are and what its columns are called, and then reads them."""
+
+    def __init__(self, path: Path, lines: list[str]) -> None:
+        self.path, self.lines = path, lines
+        self.dialect, self.typical = sniff(lines)
         self.declared: list[int] = []  # the lines that give a count of points
-        self.skipped: list[int] = []
-        self.numeric = [index for index, cell in enumerate(typical) if NUMBER.fullmatch(cell)]
-        self.start = next(index for index, line in enumerate(lines) if self._is_row(line))
-        while self.start and self._resembles_row(lines[self.start - 1]) and not is_comment(lines[self.start - 1]):
-            self.start -= 1  # a damaged first row is judged like any other, not passed over as a title
-        numbering = list(map(str, range(len(typical))))
-        if cells_of(lines[self.start], dialect.separator) == numbering and not all(map(str.isdecimal, typical)):
-            self.start += 1  # the header that pandas gives to columns with no names
+        self.skipped: dict[int, str] = {}
+        self.numeric = [index for index, cell in enumerate(self.typical) if NUMBER.fullmatch(cell)]
+        self.start = self._find_first_row()
+        while len(lines) > self.start + 1 and (not _HAS_VALUE.search(lines[-1]) or _SUMMARY.match(lines[-1])):
+            self._pass_over(len(lines) - 1)
+            lines.pop()
         header = self._find_header()
         self.is_named = bool(header and names.find_all(names.XYZ, header))
         self.names = self._name_columns(header)
         self.xyz = [self.names.index(name) for name in names.find_all(names.XYZ, self.names)]
 
+    def _find_first_row(self) -> int:
+        lines = self.lines
+        start = next(index for index, line in enumerate(lines) if self._is_row(line))
+        while start and self._resembles_row(lines[start - 1]) and not is_comment(lines[start - 1]):
+            start -= 1  # a damaged first row is judged like any other, not passed over as a title
+        numbering = list(map(str, range(len(self.typical))))  # the header that pandas gives to columns with no names
+        is_numbering = cells_of(lines[start], self.dialect.separator) == numbering
+        return start + (is_numbering and not all(map(str.isdecimal, self.typical)))
+
     def _is_row(self, line: str) -> bool:
-        """Whether a line has numbers, or gaps, where a typical row has its first three."""
-        cells = cells_of(line, self.dialect.separator)
-        leading = [cell for index in self.numeric[:3] for cell in cells[index : index + 1]]
-        numbers = count_numbers(leading)
-        return numbers > 1 and numbers + sum(cell in MISSING for cell in leading) == 3 and not is_comment(line)
+        return not is_comment(line) and self._holds_point(cells_of(line, self.dialect.separator), self.numeric[:3])
+
+    @staticmethod
+    def _holds_point(cells: list[str], places: list[int]) -> bool:
+        """Whether the cells at `places` are numbers or gaps. A lone number at the start is a count of points."""
+        chosen = [cells[place] for place in places if place < len(cells)]
+        has_content = any(chosen[1:]) or count_numbers(cells[1:]) > 0
+        return has_content and count_numbers(chosen) + sum(cell in MISSING for cell in chosen) == 3
 
     def _resembles_row(self, line: str) -> bool:
         cells = cells_of(line, self.dialect.separator)
@@ -119,26 +132,24 @@ class _Reader:
         if content.isascii() and content.isdecimal():
             self.declared.append(int(content))
         elif content and (not is_comment(content) or self._resembles_row(self.lines[index])):
-            self.skipped.append(index)
+            self.skipped[index] = content
 
     def _is_code(self, column: int, cell: str) -> bool:
         return self.is_named and column not in self.xyz and _CODE.fullmatch(cell) is not None
 
-    def read_uniform(self) -> Columns | None:
-        """Read at NumPy's speed, which works where every line is a row like the typical one."""
+    def read_uniform(self, numeric: list[int]) -> Columns | None:
+        """Read with NumPy, which works where every line is a row and the `numeric` columns have no gaps."""
         separator, decimal = self.dialect
         first = cells_of(self.lines[self.start], separator)
-        is_word = [
-            index not in self.numeric or self._is_code(index, cell)
-            for index, cell in enumerate(first[: len(self.names)])
-        ]
-        if len(first) != len(self.names) or any(is_word[index] for index in self.xyz):
+        if len(first) != len(self.names):
             return None
+        is_word = [index not in numeric or self._is_code(index, cell) for index, cell in enumerate(first)]
         rows = self.lines[self.start :]
         if decimal == ",":
             if separator == "," or any(is_word) or any("." in row for row in rows):
-                return None
-            rows = [row.replace(",", ".") for row in rows]
+                is_word = [True] * len(first)
+            else:
+                rows = [row.replace(",", ".") for row in rows]
         dtype = [(name, object if word else np.float64) for name, word in zip(self.names, is_word, strict=True)]
         try:
             delimiter = None if separator == " " else separator
@@ -147,24 +158,30 @@ class _Reader:
             return None
         if len(records) < len(rows) and any(row.count('"') % 2 for row in rows):
             return None
-        return {
-            name: self._parse(column, [cell.strip() for cell in values]) if is_word[column] else values
-            for column, (name, values) in enumerate(fields_of(records).items())
-        }
+        columns = fields_of(records)
+        for column, name in enumerate(self.names):
+            if is_word[column]:
+                cells = [cell.strip() for cell in columns[name]]
+                if column in self.xyz and not all(cell and (decimal == "." or "." not in cell) for cell in cells):
+                    return None
+                columns[name] = self._parse(column, cells)
+        return columns if all(columns[self.names[axis]].dtype.kind == "f" for axis in self.xyz) else None
 
     def read_line_by_line(self) -> Columns:
         separator, width = self.dialect.separator, len(self.names)
         by_column: list[list[str]] = [[] for _ in self.names]
-        kept, short = [], []
+        kept: list[int] = []
+        short: dict[int, str] = {}
         for offset, cells in split(("" if is_comment(line) else line for line in self.lines[self.start :]), separator):
             index = self.start + offset
             if '"' in self.lines[index] and any(map(separator_of, "".join(cells).splitlines()[1:])):
                 raise ValueError(f"line {index + 1} has a quotation mark that is not closed before the next row")
-            if sum(map(bool, cells)) < 2 or not count_numbers(cells[axis] for axis in self.xyz if axis < len(cells)):
+            has_coordinate = any(NUMBER.fullmatch(cells[axis]) for axis in self.xyz if axis < len(cells))
+            if not (has_coordinate and any(cells[1:])) and not self._holds_point(cells, self.xyz):
                 self._pass_over(index)
                 continue
             if len(cells) < width:
-                short.append(index)
+                short[index] = self.lines[index].strip()
             # Between blanks, nothing shows which of the cells is the one that is missing.
             if any(cells[width:]) or len(cells) < (width if separator == " " else max(self.xyz) + 1):
                 raise ValueError(f"line {index + 1} has {len(cells)} values, where the other rows have {width}")
@@ -172,7 +189,7 @@ class _Reader:
             for column, cell in zip(by_column, cells + [""] * (width - len(cells)), strict=False):
                 column.append(cell)
         if short and any(map(any, by_column[len(self.typical) - 1 :])):
-            warn(self.path, f"left the last values empty in {self._describe(short)}")
+            warn(self.path, f"left the last values empty in {_describe(short)}")
 
         # Commas are decimal marks only if no number has a point: otherwise 1,234 may well be a thousand and more.
         numbers = [cell for axis in self.xyz for cell in by_column[axis]]
@@ -216,11 +233,12 @@ class _Reader:
         if not self.is_named and len(self.numeric) > 3 and len(x) > 4 and np.all(np.diff(x[1:]) == 1):
             raise ValueError("its first column counts the rows, so may not be x; add a header such as id,x,y,z")
         if self.skipped:
-            warn(self.path, f"skipped {self._describe(self.skipped)}")
+            warn(self.path, f"skipped {_describe(self.skipped)}")
 
-    def _describe(self, places: list[int]) -> str:
-        more = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
-        return f"line {places[0] + 1} ({self.lines[places[0]].strip()[:40]!r}){more}"
+
+def _describe(lines: dict[int, str]) -> str:
+    first = min(lines)
+    return f"line {first + 1} ({lines[first][:40]!r})" + (f" and {len(lines) - 1:,} more" if len(lines) > 1 else "")
 
 
 def write(path: Path, table: Table) -> None:
