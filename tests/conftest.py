@@ -3,6 +3,10 @@ from pathlib import Path
 import pytest
 import torch
 
+import pointweave as pw
+from pointweave.cli import main
+from pointweave.data.shapes import write_shapes
+
 
 @pytest.fixture(scope="session")
 def shared():
@@ -16,3 +20,47 @@ def shared():
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POINTWEAVE_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """Five kinds of generated object with parts: 8 of each in train/ and 3 in test/, of 300 points. Do not change it."""
+    folder = tmp_path_factory.mktemp("data") / "shapes"
+    write_shapes(folder, {"train": 8, "test": 3}, points=300)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier(shapes, tmp_path_factory):
+    """The run folder of a classifier of `shapes`."""
+    run = tmp_path_factory.mktemp("classifier")
+    pw.train(shapes, out=run, task="classification", model="tcenet", points=128, epochs=30, batch_size=8)
+    return run
+
+
+@pytest.fixture(scope="session")
+def segmenter(shapes, tmp_path_factory):
+    """The run folder of a segmenter of `shapes`, which has categories."""
+    run = tmp_path_factory.mktemp("segmenter")
+    pw.train(shapes, out=run, points=128, epochs=20, batch_size=8)
+    return run
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run `pointweave ...` in an empty folder, and give its exit status, standard output and standard error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main(list(map(str, arguments)))
+        return status, *capsys.readouterr()
+
+    return run

@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pointweave.errors import PointweaveError
     from pointweave.io import Cloud, read
+    from pointweave.model import Model, load
     from pointweave.models import create_model
+    from pointweave.training import train
 
-__all__ = ["Cloud", "PointweaveError", "create_model", "read"]
+__all__ = ["Cloud", "Model", "PointweaveError", "create_model", "load", "read", "train"]
 
 # Imported on first use, so that `pointweave --help` does not wait for torch.
-_HOMES = {"Cloud": "io", "PointweaveError": "errors", "create_model": "models", "read": "io"}
+_HOMES = {
+    "Cloud": "io",
+    "PointweaveError": "errors",
+    "create_model": "models",
+    "read": "io",
+    "Model": "model",
+    "load": "model",
+    "train": "training",
+}
 
 
 def __getattr__(name: str) -> Any:

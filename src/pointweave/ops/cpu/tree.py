@@ -63,7 +63,7 @@ def build_tree(points: Array, leaf_size: int) -> Tree:
             for coordinate in range(3):
                 _partition(axes[coordinate].view(np.int32), goes_left, start, stop, spare)
             split = _partition(order, goes_left, start, stop, spare)
-            if split == start or split == stop:  # Equal points.
+            if not start < split < stop:  # Equal points.
                 split = (start + stop) // 2
             nodes[count, START], nodes[count, STOP] = start, split
             nodes[count + 1, START], nodes[count + 1, STOP] = split, stop

@@ -1,0 +1,3 @@
+from pointweave.cli import main
+
+raise SystemExit(main())

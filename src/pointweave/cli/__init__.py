@@ -1,0 +1,49 @@
+"""The `pointweave` command. Each command imports what is heavy only when it runs, so that `--help` is instant."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+from pydantic import ValidationError
+
+from pointweave.cli.demo import demo
+from pointweave.cli.evaluate import evaluate
+from pointweave.cli.predict import predict
+from pointweave.cli.train import train
+from pointweave.config import explain
+from pointweave.errors import PointweaveError
+from pointweave.terminal import say
+
+app = App(
+    name="pointweave",
+    help="Classify 3D point clouds and segment them into parts.",
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+for position, (name, command) in enumerate(
+    {"demo": demo, "train": train, "eval": evaluate, "predict": predict}.items()
+):
+    app.command(command, name=name, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
+            return app(arguments, exit_on_error=False, print_error=False) or 0
+    except CycloptsError as error:
+        say(f"Error: {explain(error.__cause__) if isinstance(error.__cause__, ValidationError) else error}")
+        return 2
+    except BrokenPipeError:  # As under `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (PointweaveError, OSError) as error:
+        say(f"Error: {error}")
+        return 1
+    except KeyboardInterrupt:
+        say("Interrupted.")
+        return 130

@@ -1,0 +1,49 @@
+"""`pointweave demo`."""
+
+from pathlib import Path
+from shlex import join
+
+from pointweave.errors import PointweaveError, blaming
+from pointweave.terminal import say
+
+_MARKER = ".pointweave-demo"
+
+
+def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int = 20) -> int:
+    """Generate shapes, train a classifier and a segmenter on them, score both and label a file. Needs no network.
+
+    Args:
+        out: A folder for the data, the runs and the labelled file. An earlier demo there is replaced.
+        shapes: Training objects of each kind.
+        epochs: Passes over them.
+    """
+    from pointweave.cli import main
+    from pointweave.data.shapes import write_shapes
+
+    if shapes < 1:
+        raise PointweaveError("--shapes must be 1 or more")
+    data, classifier, segmenter = out / "shapes", out / "classifier", out / "segmenter"
+    with blaming(out):
+        if out.exists() and any(out.iterdir()) and not (out / _MARKER).exists():
+            raise PointweaveError(f"{out}: holds files that are no demo's; choose another --out")
+        say(f"Generating airplanes, chairs, lamps, mugs and tables in {data}")
+        out.mkdir(parents=True, exist_ok=True)
+        (out / _MARKER).touch()
+        write_shapes(data, {"train": shapes, "test": -(-shapes // 3)})
+    say("The first run on a machine also compiles the kernels, which takes about half a minute.")
+    example, short = data / "test" / "chair" / "chair_000.ply", ["--epochs", epochs, "--points", 256, "--overwrite"]
+    commands: list[list[object]] = [
+        ["train", data, "--task", "classification", "--model", "tcenet", "--out", classifier, *short],
+        ["eval", classifier, data],
+        ["predict", classifier, example],
+        ["train", data, "--task", "segmentation", "--model", "ctnet", "--out", segmenter, *short],
+        ["eval", segmenter, data],
+        ["predict", segmenter, example, "--out", out, "--colour", "--overwrite"],
+    ]
+    for command in commands:
+        arguments = list(map(str, command))
+        say(f"\n$ pointweave {join(arguments)}")
+        if status := main(arguments):
+            return status
+    say("\nOpen that file in CloudCompare or MeshLab to see the parts. Next: pointweave train YOUR_FOLDER")
+    return 0

@@ -1,0 +1,67 @@
+"""`pointweave predict`."""
+
+from json import dumps
+from pathlib import Path
+
+from pointweave.config import Axis, Precision
+from pointweave.errors import PointweaveError
+from pointweave.terminal import counted, say, show, track
+
+
+def predict(
+    model: Path,
+    /,
+    *paths: Path,
+    out: Path = Path("predictions"),
+    category: str | None = None,
+    json: bool = False,
+    up: Axis | None = None,
+    format: str | None = None,
+    colour: bool = False,
+    overwrite: bool = False,
+    device: str | None = None,
+    precision: Precision = "fp32",
+) -> int:
+    """Name each file's class, or write it back with a label for each point.
+
+    Args:
+        model: A run folder or a model file.
+        paths: Files, or folders of them.
+        out: The folder for a segmenter's files, each named <input>_labelled.
+        category: The objects' category, for a segmenter that has them. By default the name of each file's folder.
+        json: Print one JSON object for each file.
+        up: The files' up axis, if it differs from the training data's.
+        format: ply, las, laz, pcd, csv or npy. By default the input's own, where that can hold labels.
+        colour: Also colour the points by their label.
+        overwrite: Replace earlier outputs, in place of numbering the new ones. Inputs are never replaced.
+        device: cpu, cuda, cuda:1 and so on. By default CUDA where there is one.
+        precision: bf16 is faster on hardware that has it.
+    """
+    if not paths:
+        raise PointweaveError("nothing to predict: give files or folders after the model")
+    from pointweave.cli.files import Outputs, find_files
+    from pointweave.model import load
+    from pointweave.results import ClassPrediction
+
+    loaded, (files, problems) = load(model, device=device, precision=precision), find_files(paths, out)
+    outputs = Outputs(out, files, format, overwrite)
+    for problem in problems:
+        say(f"Error: {problem}")
+    for file, result in loaded.predict_each(track(list(files), "Predicting", len(files) > 1), category=category, up=up):
+        try:
+            if isinstance(result, PointweaveError):
+                raise result
+            if isinstance(result, ClassPrediction):
+                record = {"label": result.label, "confidence": result.confidence}
+                text = f"{result.label} ({result.confidence:.2f})"
+            else:
+                result.save(output := outputs.claim(file), colour=colour)
+                record, text = {"output": str(output)}, str(output)
+        except PointweaveError as error:
+            problems.append(error)
+            say(f"Error: {error}")
+        else:
+            show(dumps({"file": str(file)} | record) if json else f"{file}: {text}")
+    if len(problems) > 1:
+        say(f"{counted(len(problems), 'input')} failed.")
+    return 1 if problems else 0

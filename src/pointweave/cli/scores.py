@@ -1,0 +1,34 @@
+"""Scores, for people to read."""
+
+from pathlib import Path
+
+from pointweave.config import ModelCard, Scores
+from pointweave.terminal import counted, show
+
+_HEADLINES = {
+    "accuracy": "accuracy",
+    "mean_class_accuracy": "mean class accuracy",
+    "instance_miou": "instance mIoU",
+    "class_miou": "class mIoU",
+}
+_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
+
+
+def summarise(scores: Scores) -> str:
+    figures = ", ".join(f"{title} {scores[name]:.3f}" for name, title in _HEADLINES.items() if name in scores)
+    return f"{counted(scores['count'], 'cloud')}: {figures}"
+
+
+def describe_scores(scores: Scores) -> None:
+    name = next(name for name in _TABLES if scores.get(name))
+    show(f"{_TABLES[name]}:")
+    for subject, score in scores[name].items():
+        show(f"  {score:.3f}  {subject}")
+    source = f"Split {scores['split']}" if scores["split"] else "Whole folder"
+    show(f"{source}, {summarise(scores)}")
+
+
+def describe_run(card: ModelCard, folder: Path) -> None:
+    if validation := card.scores["validation"]:
+        show(f"Validation at epoch {card.scores['epoch']}, {summarise(validation)}")
+    show(f"The model is in {folder}")

@@ -1,0 +1,122 @@
+"""From a cloud to what the network sees, in the same way for training and prediction.
+
+A cloud becomes a *pool*: at most a few thousand of its points, in the unit sphere, in an order that depends only
+on the set of points. The network sees *views* of the pool. Training draws them at random; prediction cuts the
+pool, which is already shuffled, into consecutive ones. So both see the same density.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointweave import ops
+from pointweave.config import Preprocessing
+from pointweave.errors import PointweaveError
+from pointweave.io import Cloud, sample_surface
+
+_GRID = 2**20 - 1  # Steps from the middle of a cloud to its side: three signed coordinates fill one sort key.
+_PRIME = 2**31 - 1
+_TINY = 1e-300
+
+
+def pool_size(settings: Preprocessing) -> int:
+    return max(4096, 2 * settings.points)
+
+
+def turn_upright(vectors: Tensor, up: str) -> Tensor:
+    """Rotate so that `up` becomes Z."""
+    if up == "z":
+        return vectors
+    x, y, z = vectors.unbind(-1)
+    return torch.stack([x, -z, y] if up == "y" else [-z, y, x], -1)
+
+
+def _shuffled(count: int) -> Tensor:
+    """A fixed permutation with no pattern to it, so that views of a regular grid are not stripes."""
+    hashed = (torch.arange(count) * 1_103_515_245 + 12_345) % _PRIME
+    return (hashed * hashed % _PRIME).argsort(stable=True)
+
+
+def draw_pool(points: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """From finite float64 points (N, 3): the pool's rows, its float32 coordinates, and its centre and radius."""
+    low, high = points.amin(0) / 2, points.amax(0) / 2
+    middle, step = low + high, ((high - low).max() / _GRID).clamp_min(_TINY)
+    # On a grid, the rounding that comes with another unit or origin is gone before it can change a choice.
+    cells = (points - middle).div_(step).round_()
+    x, y, z = cells.long().unbind(1)
+    rows = (x * 2**42 + y * 2**21 + z).argsort(stable=True)
+    if len(rows) > size:  # Farthest points even out a scan's density. Their set is steadier than their order.
+        rows = rows[ops.farthest_point_sample(cells.float()[None, rows], size)[0].sort().values]
+    rows = rows[_shuffled(len(rows))]
+    pool = cells[rows]
+    centre = pool.mean(0)
+    radius = (pool - centre).norm(dim=1).max().clamp_min(1)
+    return rows, ((pool - centre) / radius).float(), middle + centre * step, radius * step
+
+
+@dataclass(frozen=True)
+class Prepared:
+    surface: Cloud  # The cloud itself, or samples of a mesh.
+    rows: np.ndarray  # (P,): where in the surface the pool comes from
+    pool: Tensor  # (P, channels)
+    centre: Tensor
+    radius: float
+    up: str
+
+    def place(self, points: np.ndarray) -> Tensor:
+        """Points of the file, in the pool's frame."""
+        return ((turn_upright(torch.tensor(points), self.up) - self.centre) / self.radius).float()
+
+
+def finite_rows(points: np.ndarray) -> np.ndarray:
+    finite = np.isfinite(points)
+    return np.flatnonzero(finite[:, 0] & finite[:, 1] & finite[:, 2])
+
+
+def _features(cloud: Cloud, settings: Preprocessing, origin: object) -> Tensor:
+    columns = []
+    for name in settings.features:
+        if getattr(cloud, name) is None:
+            raise PointweaveError(f"{origin}: has no {name}, which the model takes as input")
+        values = torch.tensor(np.array(getattr(cloud, name), np.float32)).reshape(len(cloud.points), -1)
+        values = values.nan_to_num(0, 0, 0)
+        columns.append(
+            torch.nn.functional.normalize(turn_upright(values, settings.up)) if name == "normals" else values
+        )
+    return torch.cat(columns, 1)
+
+
+def prepare(cloud: Cloud, settings: Preprocessing, origin: object) -> Prepared:
+    """Draw a cloud's pool. `origin` names it in errors."""
+    surface = sample_surface(cloud, pool_size(settings)) if cloud.is_mesh else cloud
+    usable = finite_rows(surface.points)
+    if not len(usable):
+        raise PointweaveError(f"{origin}: has no point whose coordinates are all numbers")
+    if settings.features:
+        features = _features(surface, settings, origin)
+        # Among points in one place, the features decide the order, not the file.
+        blend = features[usable] * torch.arange(2, 2 + features.shape[1]).sqrt()
+        usable = usable[blend.sum(1).argsort(stable=True).numpy()]
+    points = turn_upright(torch.from_numpy(surface.points.take(usable, 0)), settings.up)
+    chosen, pool, centre, radius = draw_pool(points, pool_size(settings))
+    rows = usable[chosen.numpy()]
+    if settings.features:
+        pool = torch.cat([pool, features[rows]], 1)
+    return Prepared(surface, rows, pool, centre, float(radius), settings.up)
+
+
+def view_rows(size: int, points: int, views: int = 1) -> Tensor:
+    """The pool's rows (views, points) that each view takes. A short pool is repeated evenly."""
+    return (torch.arange(views * points) % size).view(views, points)
+
+
+def to_model_units(views: Tensor, radii: Tensor, settings: Preprocessing) -> Tensor:
+    """Scale views (B, N, channels), of clouds with the given radii (B,), by what was learnt from the training set."""
+    scale = torch.ones(len(views), 1, views.shape[2])
+    if settings.radius is not None:
+        scale[:, 0, :3] = radii[:, None] / settings.radius
+    if "intensity" in settings.features:
+        scale[..., -1] = 1 / settings.intensity
+    return views * scale

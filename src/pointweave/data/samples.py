@@ -1,0 +1,96 @@
+"""The files of a data folder, read once: a few facts about each in memory, and its pool in the cache."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointweave.config import Label, Preprocessing
+from pointweave.data.cache import Cache, stamp_of
+from pointweave.data.fingerprints import fingerprint
+from pointweave.data.folders import Entry
+from pointweave.data.preprocessing import pool_size, prepare
+from pointweave.errors import PointweaveError
+from pointweave.io import Cloud, read
+
+
+class PointLabels(NamedTuple):
+    distinct: list[Label]
+    codes: Tensor  # For each point, its label's place among the distinct ones, or -1.
+
+
+def point_labels(cloud: Cloud) -> PointLabels:
+    if cloud.labels is None:
+        return PointLabels([], torch.full((len(cloud.points),), -1))
+    values, codes = np.unique(cloud.labels, return_inverse=True)
+    real = values != (-1 if values.dtype.kind == "i" else "")
+    return PointLabels(values[real].tolist(), torch.from_numpy(np.where(real, real.cumsum() - 1, -1)[codes]))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    entry: Entry
+    count: int
+    radius: float
+    intensity: float  # The largest in the pool, if it is a feature.
+    fingerprint: list[float]
+    labels: list[Label]
+    label_field: str | None
+
+
+class Store:
+    """Use it in a `with` block."""
+
+    def __init__(self, root: Path, settings: Preprocessing, label: str | int | None) -> None:
+        self._settings, self._label = settings, label
+        self._cache = Cache(root, (pool_size(settings), settings.up, settings.features, label))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._cache.close()
+
+    def load(self, entries: Iterable[Entry]) -> tuple[list[Sample], list[str]]:
+        """The samples, and what is wrong with each file that gave none."""
+        samples, problems = [], []
+        for entry in entries:
+            try:
+                stamp = stamp_of(entry.path)
+                facts = self._cache.facts(entry.path, stamp)
+                facts, arrays = (facts, b"") if facts else self._parse(entry.path)
+            except PointweaveError as error:
+                problems.append(str(error))
+                continue
+            if arrays:
+                self._cache.put(entry.path, stamp, facts, arrays)
+            for message in facts.pop("warnings"):
+                warnings.warn(message, stacklevel=1)
+            samples.append(Sample(entry, **facts))
+        return samples, problems
+
+    def _parse(self, path: Path) -> tuple[dict[str, Any], bytes]:
+        with warnings.catch_warnings(record=True, action="always") as caught:  # Kept, so that every run shows them.
+            cloud = read(path, label=self._label)
+        prepared = prepare(cloud, self._settings, path)
+        labels = point_labels(prepared.surface)
+        facts = {
+            "count": len(cloud.points),
+            "radius": prepared.radius,
+            "intensity": float(prepared.pool[:, -1].abs().max()) if "intensity" in self._settings.features else 0.0,
+            "fingerprint": fingerprint(cloud, self._settings.up).tolist(),
+            "labels": labels.distinct,
+            "label_field": cloud.label_field,
+            "warnings": [str(warning.message) for warning in caught],
+        }
+        return facts, torch.cat([prepared.pool, labels.codes[prepared.rows, None]], 1).numpy().tobytes()
+
+    def pool(self, sample: Sample) -> tuple[Tensor, PointLabels]:
+        table = torch.frombuffer(bytearray(self._cache.arrays(sample.entry.path)), dtype=torch.float32)
+        table = table.view(-1, self._settings.channels + 1)
+        return table[:, :-1], PointLabels(sample.labels, table[:, -1].long())

@@ -1,0 +1,30 @@
+"""What a prediction is."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from pointweave.io import Cloud, write
+
+
+@dataclass(frozen=True, eq=False)
+class ClassPrediction:
+    label: str
+    confidence: float
+    probabilities: np.ndarray  # In the order of `model.classes`.
+
+
+@dataclass(frozen=True, eq=False)
+class PartPrediction:
+    labels: np.ndarray  # One for each input row, spelt as in the training files; -1 or "" where a row is not finite.
+    confidence: np.ndarray
+    category: str | None
+    cloud: Cloud = field(repr=False)
+
+    def save(self, path: str | Path, *, colour: bool = False) -> None:
+        """Write the input's points and fields with their labels, in the format that the suffix names."""
+        write(path, self.cloud, self.labels, self.confidence, colour=colour)
+
+
+Prediction = ClassPrediction | PartPrediction

@@ -1,0 +1,229 @@
+"""Classification and segmentation: vocabulary, targets, loss, decisions and scores. Only this file tells them apart."""
+
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pointweave import metrics, ops
+from pointweave.config import MAX_CLASSES, Label, Scores, TaskName, Vocabulary
+from pointweave.data.preprocessing import Prepared, finite_rows
+from pointweave.data.samples import PointLabels, Sample
+from pointweave.errors import PointweaveError
+from pointweave.io import Cloud
+from pointweave.results import ClassPrediction, PartPrediction, Prediction
+
+
+class Task(ABC):
+    """A *group* is the folder that a file lies in: its class, or for segmentation its object category."""
+
+    name: ClassVar[TaskName]
+    noun: ClassVar[str]
+    headlines: ClassVar[tuple[str, str]]  # The checkpoint is chosen by their mean.
+    default_points: ClassVar[int]
+    default_draws: ClassVar[int]  # How many clouds a default run sees, over all its epochs.
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary, self.categories = vocabulary, list(vocabulary.categories)
+        self.numbers = {label: number for number, label in enumerate(vocabulary.labels)}
+        self.allowed = torch.full((len(self.categories) or 1, len(vocabulary.labels)), not self.categories)
+        for row, parts in zip(self.allowed, vocabulary.categories.values(), strict=False):
+            row[list(parts)] = True
+
+    @classmethod
+    @abstractmethod
+    def survey(cls, samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+        """What these samples can teach. `names` are those of labels.json."""
+
+    @abstractmethod
+    def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
+        """The true class number of a cloud, or of each of its points."""
+
+    @abstractmethod
+    def views(self, pool: int, points: int) -> int:
+        """How many views of a pool a prediction needs."""
+
+    @abstractmethod
+    def join(self, probabilities: Tensor, pool: int) -> Tensor:
+        """From the probabilities of a pool's views to those of the cloud, or of each point of the pool."""
+
+    @abstractmethod
+    def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
+        """The class number and confidence of `cloud`, or of each of its points, from the joined probabilities."""
+
+    @abstractmethod
+    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, category: str | None) -> Prediction: ...
+
+    @abstractmethod
+    def score(self, tallies: list[metrics.Tally]) -> Scores: ...
+
+    def network_options(self) -> dict[str, Any]:
+        return {"num_classes": len(self.numbers)} | (
+            {"num_categories": len(self.categories)} if self.categories else {}
+        )
+
+    def choose_category(self, given: str | None, folder: str | None, origin: object) -> str | None:
+        """The object category that the user gave, or else that the folder names. None if the model has none."""
+        if not self.categories:
+            return None
+        if found := _match(folder if given is None else given, self.categories):
+            return found
+        problem = f"{origin}: needs --category" if given is None else f"there is no category {given!r}"
+        raise PointweaveError(f"{problem}; the model knows {', '.join(self.categories)}")
+
+    def category_numbers(self, categories: list[str | None], device: torch.device) -> Tensor | None:
+        if not self.categories:
+            return None
+        return torch.tensor([self.categories.index(str(name)) for name in categories], device=device)
+
+    def log_probabilities(self, logits: Tensor, categories: Tensor | None) -> Tensor:
+        """Over the classes that each cloud's category has; minus infinity for the rest."""
+        if categories is not None:
+            logits = logits.masked_fill(~self.allowed.to(logits.device)[categories, None], -torch.inf)
+        return logits.float().log_softmax(-1)
+
+    def loss(self, logits: Tensor, target: Tensor, categories: Tensor | None, smoothing: float) -> Tensor:
+        """Cross-entropy, smoothed over the allowed classes only, and averaged over what is labelled."""
+        logs = self.log_probabilities(logits, categories)
+        allowed = logs != -torch.inf
+        hit = logs.gather(-1, target.clamp_min(0)[..., None])[..., 0]
+        spread = logs.where(allowed, 0).sum(-1) / allowed.sum(-1)
+        losses = -((1 - smoothing) * hit + smoothing * spread)
+        return losses.where(target >= 0, 0).sum() / (target >= 0).sum().clamp_min(1)
+
+
+def _match(name: str | None, known: list[str]) -> str | None:
+    """The known name that is the same, if need be in another letter case."""
+    if name is None or name in known:
+        return name
+    alike = [candidate for candidate in known if candidate.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _check_count(count: int, what: str) -> None:
+    if count > MAX_CLASSES:
+        raise PointweaveError(f"the data has {count:,} {what}, and the limit is {MAX_CLASSES:,}")
+
+
+class Classification(Task):
+    name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
+    default_points, default_draws = 1024, 8_000
+
+    @classmethod
+    def survey(cls, samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+        classes = sorted({sample.entry.group for sample in samples if sample.entry.group})
+        if len(classes) < 2:
+            found = f"only one class, {classes[0]!r}" if classes else "no class folders and no labels on its points"
+            raise PointweaveError(f"the data has {found}: put the files of each of two or more classes in a sub-folder")
+        _check_count(len(classes), "classes")
+        return Vocabulary(labels=tuple(classes), names=tuple(classes))
+
+    def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
+        name = group if group in self.numbers else _match(group, list(self.vocabulary.names))
+        if name is None:
+            raise PointweaveError(f"{origin}: is in no folder of a known class ({', '.join(self.vocabulary.names)})")
+        return torch.tensor(self.numbers[name])
+
+    def views(self, pool: int, points: int) -> int:
+        return 1
+
+    def join(self, probabilities: Tensor, pool: int) -> Tensor:
+        return probabilities.mean(0)
+
+    def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
+        return probabilities.argmax(), probabilities.max()
+
+    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, category: str | None) -> Prediction:
+        number, confidence = self.decide(probabilities, prepared, cloud)
+        return ClassPrediction(self.vocabulary.names[number], float(confidence), probabilities.numpy())
+
+    def score(self, tallies: list[metrics.Tally]) -> Scores:
+        return metrics.classification_scores(tallies, self.vocabulary.names)
+
+
+class Segmentation(Task):
+    name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
+    default_points, default_draws = 512, 20_000
+
+    @classmethod
+    def survey(cls, samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+        parts: dict[str | None, set[Label]] = defaultdict(set)
+        for sample in samples:
+            parts[sample.entry.group].update(sample.labels)
+        if bare := [sample for sample in samples if not sample.labels]:
+            raise PointweaveError(
+                f"{bare[0].entry.path}: has no labelled points; --label names the field that has them"
+            )
+        examples = {type(sample.labels[0]): sample.entry.path for sample in samples}
+        if len(examples) > 1:
+            raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
+        labels = sorted(set().union(*parts.values()))
+        if len(labels) < 2:
+            raise PointweaveError(
+                f"all points in the data have one label, {labels[0]!r}: segmentation needs two or more"
+            )
+        _check_count(len(labels), "different labels")
+        numbers = {label: number for number, label in enumerate(labels)}
+        categories = {str(group): tuple(sorted(map(numbers.__getitem__, own))) for group, own in parts.items()}
+        shown = [names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
+        repeated = {name for name, uses in Counter(shown).items() if uses > 1}
+        shown = [f"{name} ({label})" if name in repeated else name for name, label in zip(shown, labels, strict=True)]
+        # A single category tells the network nothing, and predicting should not have to ask for it.
+        return Vocabulary(labels=tuple(labels), names=tuple(shown), categories=categories if len(parts) > 1 else {})
+
+    def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
+        if not labels.distinct:
+            raise PointweaveError(f"{origin}: has no labelled points")
+        if type(labels.distinct[0]) is not type(example := self.vocabulary.labels[0]):
+            raise PointweaveError(
+                f"{origin}: has labels like {labels.distinct[0]!r}, but the model's are like {example!r}"
+            )
+        # A label that the model never saw takes a number past its outputs, so it counts as missed.
+        numbers = [self.numbers.get(label, len(self.numbers) + i) for i, label in enumerate(labels.distinct)]
+        return torch.tensor([*numbers, -1])[labels.codes]
+
+    def views(self, pool: int, points: int) -> int:
+        return -(-pool // points)
+
+    def join(self, probabilities: Tensor, pool: int) -> Tensor:
+        return probabilities.flatten(0, 1)[:pool]
+
+    def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
+        numbers, confidence = torch.full((len(cloud.points),), -1), torch.zeros(len(cloud.points))
+        candidates = probabilities.amax(0).nonzero()[:, 0]
+        known, sources = probabilities[None, :, candidates], prepared.pool[None, :, :3]
+        for rows in torch.from_numpy(finite_rows(cloud.points)).split(2**22 // max(len(candidates), 16)):
+            spread = ops.interpolate(known, sources, prepared.place(cloud.points.take(rows.numpy(), 0))[None])
+            best = spread[0].max(1)
+            numbers[rows], confidence[rows] = candidates[best.indices], best.values.clamp_max(1)
+        return numbers, confidence
+
+    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, category: str | None) -> Prediction:
+        numbers, confidence = self.decide(probabilities, prepared, cloud)
+        labels = self.vocabulary.labels
+        spelt = np.array([*labels, "" if isinstance(labels[0], str) else -1])
+        return PartPrediction(spelt[numbers.numpy()], confidence.numpy(), category, cloud)
+
+    def score(self, tallies: list[metrics.Tally]) -> Scores:
+        return metrics.segmentation_scores(tallies, self.vocabulary.names, self.vocabulary.categories)
+
+
+TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Segmentation)}
+
+
+def infer_task(samples: list[Sample]) -> type[Task]:
+    """Labels that vary within files mean segmentation. Where class folders fit as well, ask."""
+    varied = [sample for sample in samples if len(sample.labels) > 1]
+    has_classes = len({sample.entry.group for sample in samples}) > 1
+    if not varied and (has_classes or not any(sample.labels for sample in samples)):
+        return Classification
+    stock = all(str(sample.label_field).casefold().endswith("classification") for sample in varied)
+    if has_classes and (stock or not all(sample.labels for sample in samples)):
+        raise PointweaveError(
+            f"the task is unclear: the folders may be classes, but {varied[0].entry.path} also labels its points "
+            f"(in {varied[0].label_field!r}); give --task classification or --task segmentation"
+        )
+    return Segmentation

@@ -1,0 +1,50 @@
+"""Results, messages and progress. Names from users' files are always shown as plain text."""
+
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+T = TypeVar("T")
+
+
+def printable(text: object) -> str:
+    """Spell out what a terminal would obey, and bytes of file names that are not text."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], str(text))
+
+
+def say(message: object) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def show(result: object) -> None:
+    """Results go to standard output, and nothing else does."""
+    print(printable(result), flush=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
+
+
+def progress_bar(shown: bool) -> "Progress":
+    """A bar with the time left, drawn only on a terminal or in a notebook."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    hidden = not (shown and (console.is_terminal or console.is_jupyter))
+    return Progress(console=console, transient=True, disable=hidden, refresh_per_second=2, redirect_stdout=False)
+
+
+def track(items: Iterable[T], description: str, shown: bool) -> Iterator[T]:
+    with progress_bar(shown) as bar:
+        yield from bar.track(items, description=description)

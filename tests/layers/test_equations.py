@@ -1,0 +1,123 @@
+"""Each layer against the papers' equations, written out with every edge and the whole attention matrix.
+
+In float64 the layers run on the reference operators, and in float32 on the kernels.
+"""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from pointweave.layers import ChannelEncoder, CTBlock, Dense, EdgeConv, LocalEmbedding, OffsetAttention, sample_first
+
+
+def dense(layer, x):
+    norm, y = layer.norm, x @ layer.linear.weight.T
+    rows = F.batch_norm(y.flatten(0, -2), norm.running_mean, norm.running_var, norm.weight, norm.bias, layer.training)
+    return F.leaky_relu(rows, norm.slope).view_as(y)
+
+
+def nearest(query, support, k):
+    return (query[:, :, None] - support[:, None]).square().sum(-1).argsort(-1)[..., :k]
+
+
+def group(values, indices):
+    return torch.stack([cloud[rows] for cloud, rows in zip(values, indices, strict=True)])
+
+
+def own_and_offset(values, indices):
+    neighbours = group(values, indices)
+    own = values[:, : indices.shape[1], None].expand_as(neighbours)
+    return own, neighbours - own
+
+
+def edge_conv(layer, x):
+    return dense(layer.dense, torch.cat(own_and_offset(x, nearest(x, x, layer.k)), -1)).amax(2)
+
+
+def channel_encoder(layer, points, features):
+    indices = nearest(features, features, layer.k)
+    q = torch.cat(own_and_offset(points, indices), -1)  # Eq. 1
+    k = dense(layer.key, torch.cat(own_and_offset(features, indices), -1))  # Eq. 2
+    v = torch.stack(layer.value(k).chunk(6, -1), -2)  # Eq. 3
+    a = torch.einsum("bnkq,bnkc->bnkqc", q, k).exp()  # Eq. 4
+    b = a / a.sum(-2, keepdim=True) * v  # Eq. 5 and 6
+    return dense(layer.out, b.amax(-2)).amax(2)  # Eq. 7 and 8
+
+
+def offset_attention(layer, x):
+    a = (layer.query(x) @ layer.key(x).mT).exp()  # Eq. 2 and 3
+    a = a / a.sum(1, keepdim=True)  # Eq. 4
+    a = a / a.sum(2, keepdim=True)
+    return dense(layer.out, a @ layer.value(x) - x) + x  # Eq. 5 and 7
+
+
+def local_embedding(layer, cloud):
+    points = cloud[..., :3]
+    indices = nearest(points[:, : (cloud.shape[1] + 1) // 2], points, layer.neighbours)
+    edges = torch.cat([own_and_offset(points, indices)[1], group(cloud, indices)], -1)
+    return dense(layer.conv2, dense(layer.conv1, edges)).amax(2)
+
+
+def ct_block(layer, points, local, global_):
+    count = (local.shape[1] + 1) // 2
+    indices = nearest(points[:, :count], points[:, : local.shape[1]], layer.neighbours)
+    own, difference = own_and_offset(local, indices)
+    f2 = dense(layer.conv1, torch.cat([own_and_offset(points, indices)[1], difference, own], -1))
+    sources = nearest(points, points[:, :count], 3)
+    weights = 1 / own_and_offset(points, sources)[1].square().sum(-1, keepdim=True).clamp_min(1e-8)
+    ft1 = dense(layer.up, (group(f2.amax(2), sources) * weights).sum(2) / weights.sum(2))
+    global_ = offset_attention(layer.attention, ft1 + global_)  # Eq. 1
+    ft2 = dense(layer.down, global_[:, :count])
+    return dense(layer.conv2, f2 + ft2[:, :, None]).amax(2), global_
+
+
+CASES = {
+    "dense": (lambda: Dense(7, 19), dense, lambda n: [(3, n, 7)]),
+    "edge_conv": (lambda: EdgeConv(5, 19, k=6), edge_conv, lambda n: [(3, n, 5)]),
+    "channel_encoder": (lambda: ChannelEncoder(5, 19, k=6), channel_encoder, lambda n: [(3, n, 3), (3, n, 5)]),
+    "offset_attention": (lambda: OffsetAttention(20), offset_attention, lambda n: [(3, n, 20)]),
+    "local_embedding": (lambda: LocalEmbedding(4, 19, neighbours=6), local_embedding, lambda n: [(3, n, 4)]),
+    "ct_block": (lambda: CTBlock(9, 20, neighbours=6), ct_block, lambda n: [(3, n, 3), (3, n - 2, 9), (3, n, 20)]),
+}
+
+
+def observe(function, layer, inputs):
+    """Outputs, the gradients of inputs and parameters, and running statistics."""
+    inputs = [x.to(next(layer.parameters()).dtype, copy=True).requires_grad_() for x in inputs]
+    outputs = function(layer, *inputs)
+    outputs = outputs if isinstance(outputs, tuple) else (outputs,)
+    loss = sum((x * torch.arange(x.numel(), dtype=torch.float64).sin().view_as(x)).sum() for x in outputs)
+    return [
+        x.detach() for x in (*outputs, *torch.autograd.grad(loss, [*inputs, *layer.parameters()]), *layer.buffers())
+    ]
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 2e-4)])
+@pytest.mark.parametrize("points", [5, 45], ids=["fewer points than k", "45 points"])
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("name", CASES)
+def test_layer_equals_its_equations(name, training, points, dtype, tolerance):
+    make, equations, shapes = CASES[name]
+    layer = make().train(training)
+    for key, values in layer.state_dict().items():
+        if "norm" in key:  # Negative scales too, which turn a maximum into a minimum.
+            values.copy_(torch.rand_like(values) + 0.5 if "var" in key else torch.randn_like(values) / 2)
+    inputs = [torch.randn(shape) for shape in shapes(points)]
+    wanted = observe(equations, copy.deepcopy(layer).double(), inputs)
+    found = observe(type(layer).forward, layer.to(dtype), inputs)
+    for a, b in zip(found, wanted, strict=True):
+        assert (a - b).norm() <= tolerance * max(b.norm(), 1)
+
+
+def test_sample_first_is_a_permutation_that_leads_with_the_farthest_points():
+    points = torch.tensor([[[x, 0.0, 0] for x in (1, 0, 10, 4, 6)]])
+    assert sample_first(points).tolist() == [[2, 1, 3, 0, 4]]
+
+
+def test_layers_work_between_ordinary_ones_under_autocast():
+    network = torch.nn.Sequential(torch.nn.Linear(3, 32), EdgeConv(32, 32), OffsetAttention(32), torch.nn.Linear(32, 2))
+    with torch.autocast("cpu"):
+        network(torch.randn(2, 50, 3)).sum().backward()
+    assert all(p.grad.isfinite().all() and p.grad.any() for p in network.parameters())

@@ -1,0 +1,98 @@
+"""Training, and the run folder that it leaves."""
+
+import csv
+import shutil
+
+import pytest
+import torch
+
+import pointweave as pw
+from pointweave.data import samples
+from pointweave.training import loop
+
+QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
+
+
+def test_both_networks_learn(classifier, segmenter, shapes):
+    assert pw.load(classifier).evaluate(shapes)["accuracy"] > 0.75
+    assert pw.load(segmenter).evaluate(shapes)["instance_miou"] > 0.7
+
+
+def test_the_checkpoint_is_the_last_of_the_best_on_validation(classifier):
+    with (classifier / "metrics.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    best = max(reversed(rows), key=lambda row: float(row["val_accuracy"]) + float(row["val_mean_class_accuracy"]))
+    assert [int(row["epoch"]) for row in rows] == list(range(1, 31))
+    assert pw.load(classifier).card.scores["epoch"] == int(best["epoch"])
+
+
+def test_a_runs_recipe_repeats_it_to_the_byte_and_leaves_the_callers_seed_alone(shapes, tmp_path):
+    state = torch.get_rng_state()
+    pw.train(shapes, out=tmp_path / "a", seed=5, **QUICK)
+    assert torch.equal(torch.get_rng_state(), state)
+    pw.train(shapes, out=tmp_path / "b", recipe=tmp_path / "a/recipe.toml")
+    pw.train(shapes, out=tmp_path / "c", recipe=tmp_path / "a/recipe.toml", seed=6)
+    a, b, c = ((tmp_path / run / "model.safetensors").read_bytes() for run in "abc")
+    assert a == b != c
+
+
+def test_two_precisions_in_one_process(shapes, tmp_path):
+    for precision in "bf16", "fp32":
+        model = pw.train(shapes, out=tmp_path / precision, precision=precision, **QUICK)
+        assert model.card.recipe["precision"] == precision
+
+
+def test_a_run_is_only_replaced_when_asked(shapes, tmp_path):
+    pw.train(shapes, out=tmp_path, **QUICK)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    with pytest.raises(pw.PointweaveError, match="already holds a run"):
+        pw.train(shapes, out=tmp_path, seed=1, **QUICK)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+    assert pw.train(shapes, out=tmp_path, seed=1, overwrite=True, **QUICK).card.recipe["seed"] == 1
+
+
+def test_a_run_that_fails_early_neither_blocks_the_folder_nor_harms_the_old_run(shapes, tmp_path):
+    with pytest.raises(pw.PointweaveError, match="diverged"):
+        pw.train(shapes, out=tmp_path, learning_rate=1e30, **QUICK)
+    pw.train(shapes, out=tmp_path, **QUICK)
+    before = {file: file.read_bytes() for file in tmp_path.iterdir()}
+    with pytest.raises(pw.PointweaveError, match="diverged"):
+        pw.train(shapes, out=tmp_path, learning_rate=1e30, overwrite=True, **QUICK)
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+def test_a_nan_loss_never_replaces_a_good_checkpoint(shapes, tmp_path, monkeypatch):
+    real = loop.batches
+
+    def spoilt(plan, store, epoch):
+        return (batch._replace(clouds=batch.clouds / (epoch == 1)) for batch in real(plan, store, epoch))
+
+    monkeypatch.setattr(loop, "batches", spoilt)
+    with pytest.raises(pw.PointweaveError, match="diverged in epoch 2"):
+        pw.train(shapes, out=tmp_path, **QUICK)
+    assert all(values.isfinite().all() for values in pw.load(tmp_path).network.state_dict().values())
+
+
+def test_a_second_run_parses_only_the_files_that_changed(shapes, tmp_path, monkeypatch):
+    data, parsed = shutil.copytree(shapes, tmp_path / "data"), []
+    pw.train(data, out=tmp_path / "a", **QUICK)
+    monkeypatch.setattr(samples, "read", lambda path, label: parsed.append(path) or pw.read(path))
+    changed = shutil.copyfile(data / "test/mug/mug_000.ply", data / "train/mug/mug_001.ply")
+    pw.train(data, out=tmp_path / "b", **QUICK)
+    assert parsed == [changed]
+
+
+def test_a_val_folder_is_used_less_its_copies_of_training_clouds(shapes, tmp_path):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    (data / "test").rename(data / "Validation")
+    shutil.copyfile(data / "train/mug/mug_005.ply", data / "Validation/mug/copy.ply")
+    assert pw.train(data, out=tmp_path / "run", **QUICK).card.scores["validation"]["count"] == 15
+
+
+def test_with_nothing_to_validate_on_the_last_epoch_is_kept(shapes, tmp_path):
+    assert pw.train(shapes, out=tmp_path, validation=0, **QUICK).card.scores == {"epoch": 2, "validation": {}}
+
+
+def test_an_unknown_setting_is_named(shapes):
+    with pytest.raises(pw.PointweaveError, match="no setting called 'epoch'"):
+        pw.train(shapes, epoch=3)
