@@ -31,7 +31,7 @@ def _private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    """Five kinds of generated object with parts: 8 of each in train/ and 3 in test/, of 300 points. Do not change it."""
+    """Five kinds of object with parts: 8 of each in train/ and 3 in test/, of 300 points. Do not change it."""
     folder = tmp_path_factory.mktemp("data") / "shapes"
     write_shapes(folder, {"train": 8, "test": 3}, points=300)
     return folder

@@ -11,9 +11,10 @@ class PointweaveError(Exception):
 @contextmanager
 def blaming(subject: object, *kinds: type[Exception]) -> Iterator[None]:
     """Turn the system's errors, and those of the given kinds, into a `PointweaveError` that names `subject`."""
+    caught: tuple[type[Exception], ...] = (OSError, *kinds)
     try:
         yield
-    except (OSError, *kinds) as error:
+    except caught as error:
         raise PointweaveError(f"{subject}: {getattr(error, 'strerror', None) or error}") from error
 
 

@@ -32,7 +32,7 @@ def evaluate(
     prints = checkpoint.trained_on, checkpoint.validated_on
     trained, validated = (Register(known, sized=settings.radius is not None) for known in prints)
     problems: list[str] = []
-    notes = {"split": entries[0].split, "left_out_as_trained_on": 0, "chose_checkpoint": 0}
+    notes: Scores = {"split": entries[0].split, "left_out_as_trained_on": 0, "chose_checkpoint": 0}
 
     def jobs() -> Iterator[Job[tuple[Prepared, Tensor]]]:
         for entry in track(entries, "Scoring", progress):

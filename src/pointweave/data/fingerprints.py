@@ -39,7 +39,7 @@ class Register:
 
     def find(self, wanted: np.ndarray) -> np.ndarray:
         """The positions of the clouds that are the same as this one."""
-        near = slice(*self._keys.searchsorted(wanted[1] + np.float32([-_TOLERANCE, _TOLERANCE])))
+        near = slice(*self._keys.searchsorted(wanted[1] + np.array([-_TOLERANCE, _TOLERANCE], np.float32)))
         gaps = np.abs(self._prints[near] - wanted[: self._prints.shape[1]])
         return self._order[near][(gaps <= _TOLERANCE).all(1)]
 

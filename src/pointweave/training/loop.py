@@ -109,10 +109,8 @@ class _Trainer:
 
 def fit(plan: Plan, store: Store, run: Run, progress: bool) -> None:
     """Train, and leave in the run the checkpoint that did best on validation data: the later, among equals."""
-    prints, interval = (
-        (fingerprints_of(plan.training), fingerprints_of(plan.validation)),
-        math.ceil(plan.epochs / _MOST_VALIDATIONS),
-    )
+    prints = fingerprints_of(plan.training), fingerprints_of(plan.validation)
+    interval = math.ceil(plan.epochs / _MOST_VALIDATIONS)
     with torch.random.fork_rng(devices=[]), torch.enable_grad(), progress_bar(progress) as bar:
         torch.manual_seed(plan.recipe.seed)
         trainer, best, start = _Trainer(plan, store), -math.inf, time.perf_counter()
@@ -135,5 +133,5 @@ def fit(plan: Plan, store: Store, run: Run, progress: bool) -> None:
 
 def _describe_epoch(row: dict[str, float], epochs: int, is_best: bool, left: float) -> str:
     figures = "  ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in list(row.items())[1:3])
-    remaining = f"  {duration(left)} left" if left else ""
-    return f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures}  {'saved' if is_best else '     '}{remaining}".rstrip()
+    ending = f"{'saved' if is_best else '':5}  {duration(left) + ' left' if left else ''}"
+    return f"epoch {row['epoch']:>{len(str(epochs))}}/{epochs}  {figures}  {ending}".rstrip()

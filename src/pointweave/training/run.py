@@ -59,6 +59,6 @@ class Run:
                 atomic_path(self._metrics) as temporary,
                 temporary.open("w", newline="") as file,
             ):
-                writer = csv.DictWriter(file, list(max(self._rows, key=len)))
+                writer = csv.DictWriter(file, list({name: None for row in self._rows[::-1] for name in row}))
                 writer.writeheader()
                 writer.writerows(self._rows)

@@ -1,4 +1,4 @@
-"""k nearest neighbours, always in float32: by brute force in space and in feature space, and by tree in large clouds."""
+"""k nearest neighbours, in float32: by brute force in space and in feature space, and by tree in large clouds."""
 
 from typing import Any
 
@@ -72,7 +72,7 @@ def _plant(start: int, stop: int, support: Array) -> Tree:
 
 
 @helper
-def _box_distance(boxes: Array, node: int, query: Array, row: int) -> float:
+def _box_distance(boxes: Array, node: int, query: Array, row: int) -> np.float32:
     squared = np.float32(0)
     for axis in range(3):
         below, above = boxes[node, axis] - query[row, axis], query[row, axis] - boxes[node, 3 + axis]

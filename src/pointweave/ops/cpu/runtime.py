@@ -49,7 +49,7 @@ def _compile(function: Callable[..., Any], fused: bool, **options: bool) -> Any:
 
 
 def empty(*shape: int) -> Tensor:
-    """A float32 tensor on a cache-line boundary. NumPy asks for huge pages, so large ones fault far less than torch's."""
+    """A float32 tensor on a cache-line boundary. NumPy asks for huge pages, so it faults far less than torch's."""
     size = math.prod(shape)
     memory = torch.from_numpy(np.empty(size + 16, np.float32))
     return torch.from_numpy(memory.numpy()[-memory.data_ptr() % 64 // 4 :][:size].reshape(shape))

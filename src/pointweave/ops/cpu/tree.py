@@ -30,7 +30,7 @@ def _bound(axes: Array, start: int, stop: int, box: Array) -> int:
 
 
 @helper
-def _partition(values: Array, goes_left: Array, start: int, stop: int, spare: Array) -> int:
+def _partition(values: Array, goes_left: Array, start: int, stop: int, spare: Array) -> np.intp:
     """Stable, so each leaf keeps its points in their original order, and free of branches."""
     left, right = np.uintp(start), np.uintp(0)
     for i in range(np.uintp(start), np.uintp(stop)):

@@ -1,0 +1,76 @@
+"""What the commands cost around the network, on generated data."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import torch
+from timing import best_times, header, row
+
+import pointweave as pw
+from pointweave.data.shapes import write_shapes
+from pointweave.training import loop
+
+
+def python(*arguments):
+    return partial(subprocess.run, [sys.executable, *map(str, arguments)], check=True, capture_output=True)
+
+
+command = partial(python, "-m", "pointweave")
+
+
+def loading_share(data, run, **settings):
+    """Train for an epoch, with a clock on the making of batches."""
+    real, spent = loop.batches, {}
+
+    def timed(*args):
+        start, stepping = time.perf_counter(), 0
+        for batch in real(*args):
+            handed = time.perf_counter()
+            yield batch
+            stepping += time.perf_counter() - handed
+        spent["share"] = 1 - stepping / (time.perf_counter() - start)
+
+    loop.batches = timed
+    pw.train(data, out=run, epochs=2, progress=False, **settings)
+    loop.batches = real
+    return f"{spent['share']:.1%}"
+
+
+def main(folder):
+    os.environ["POINTWEAVE_CACHE"] = str(folder / "cache")
+    data = folder / "shapes"
+    write_shapes(data, {"train": 20, "test": 200})
+    one = data / "test/mug/mug_000.ply"
+    header("Network", "Loading's share of an epoch", "1,000 files past start-up, s", "The network alone, s", "Ratio")
+    for name in "ctnet", "tcenet", "dgcnn":
+        run = folder / name
+        share = loading_share(data, run, model=name, task="classification")
+        network, clouds = pw.load(run).network, torch.randn(16, 1024, 3)
+        jobs = {
+            "one": command("predict", run, one),
+            "all": command("predict", run, data / "test"),
+            "network": torch.no_grad()(partial(network, clouds)),
+        }
+        times = best_times(jobs, rounds=2)
+        files, alone = times["all"] - times["one"], times["network"] / 16 * 999
+        row(name, share, files, alone, files / alone)
+    print()
+    header("Command", "Seconds")
+    jobs = {
+        "--help": command("--help"),
+        "train --help": command("train", "--help"),
+        "import torch": python("-c", "import torch"),
+        **{f"predict one file, {name}": command("predict", folder / name, one) for name in ("ctnet", "tcenet")},
+    }
+    for title, seconds in best_times(jobs, rounds=5).items():
+        row(title, seconds)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as temporary:
+        main(Path(temporary))
