@@ -10,6 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from pointweave.layers import ChannelEncoder, CTBlock, Dense, EdgeConv, LocalEmbedding, OffsetAttention, sample_first
+from pointweave.layers.dense import Dropout
 
 
 def dense(layer, x):
@@ -121,3 +122,11 @@ def test_layers_work_between_ordinary_ones_under_autocast():
     with torch.autocast("cpu"):
         network(torch.randn(2, 50, 3)).sum().backward()
     assert all(p.grad.isfinite().all() and p.grad.any() for p in network.parameters())
+
+
+def test_dropout_doubles_a_fresh_random_half():
+    first, second = (Dropout()(torch.ones(999, 37)) for _ in range(2))
+    assert first.unique().tolist() == [0, 2]
+    assert (first.mean(0) - 1).abs().max() < 0.15
+    assert (first == second).float().mean() == pytest.approx(0.5, abs=0.01)
+    assert Dropout().eval()(first) is first

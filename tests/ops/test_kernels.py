@@ -35,7 +35,11 @@ ARGUMENTS = {
     "activate": lambda b, n, c: (torch.randn(b, n, c), activation(c, 0.0)),
     "moments": lambda b, n, c: (torch.randn(b, n, c) + 3,),
     "global_pool": lambda b, n, c: (torch.randn(b, n, c).round(decimals=1),),
-    "offset_attention": lambda b, n, c: (weight(b * n, c).view(b, n, c) * 3, *torch.randn(2, b, n + 2, c)),
+    "offset_attention": lambda b, n, c: (
+        weight(b * n, c).view(b, n, c) * 3,
+        torch.randn(b, n, c),
+        *torch.randn(2, b, n, c + 3),
+    ),
     "pool_edges": lambda b, n, c: (edges(b, n, c), pooling(c)),
     "pool_edge_layer": lambda b, n, c: (
         edges(b, n, c),
@@ -120,8 +124,8 @@ def test_interpolation_by_hand():
 
 
 def test_peaked_attention_keeps_every_row():
-    query, key = torch.randn(2, 1, 200, 16) * 30
-    torch.testing.assert_close(ops.offset_attention(query, key, torch.ones(1, 200, 4)), torch.ones(1, 200, 4))
+    (query, key), ones = torch.randn(2, 1, 200, 16) * 30, torch.ones(1, 200, 4)
+    torch.testing.assert_close(ops.offset_attention(query, key, ones, 0 * ones), ones)
 
 
 def test_variance_survives_a_large_mean():
@@ -141,6 +145,5 @@ def test_mismatched_shapes_are_refused_before_any_kernel_runs(name):
     floats = [i for i, x in enumerate(arguments) if torch.is_tensor(x) and x.is_floating_point()]
     for i in floats:
         cut = [x[..., :-1] if j == i else x for j, x in enumerate(arguments)]
-        if (name, i) != ("offset_attention", 2):  # Values may have any width.
-            with pytest.raises((ValueError, RuntimeError)):
-                getattr(ops, name)(*structure.unflatten(cut))
+        with pytest.raises((ValueError, RuntimeError)):
+            getattr(ops, name)(*structure.unflatten(cut))

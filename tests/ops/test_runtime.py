@@ -65,9 +65,9 @@ def test_a_second_process_compiles_nothing(job):
     script = """
 import torch
 from pointweave.layers import ChannelEncoder
-from pointweave.ops.cpu import edges
+from pointweave.ops.cpu import edge_layer
 ChannelEncoder(3, 32).eval()(*torch.randn(2, 4, 300, 3))
-print(len(edges._forward.stats.cache_hits), len(edges._forward.stats.cache_misses))
+print(len(edge_layer._forward.stats.cache_hits), len(edge_layer._forward.stats.cache_misses))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["1", "0"]
 

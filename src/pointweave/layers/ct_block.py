@@ -73,7 +73,7 @@ class CTBlock(nn.Module):
         edges = self._group(points, local)
         pooled, moments = ops.pool_edges(edges, self.conv1.norm.pooling())
         conv1 = self.conv1.norm.activation(moments)
-        global_ = self.attention(self._to_global(ops.activate(pooled, conv1), points) + global_)
+        global_ = self.attention(self._to_global(ops.activate(pooled, conv1), points).add_(global_))
         return self._conv2(edges, conv1, self.down(global_[:, : pooled.shape[1]])), global_
 
     def _group(self, points: Tensor, local: Tensor) -> ops.Edges:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
 from torch import Tensor, nn
 
 from pointweave import ops
@@ -26,13 +27,23 @@ class Dense(nn.Module):
         return self.linear.weight.split(list(widths), 1)
 
 
+class Dropout(nn.Module):
+    """Dropout of one half. Torch's draws a number for each value, on one thread; this draws one for eight."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training:
+            return x
+        noise = torch.randint(2**62, ((x.numel() + 7) // 8,), device=x.device).view(torch.uint8)
+        return x * (noise[: x.numel()].view(x.shape) & 2)
+
+
 class Head(nn.Module):
     """Dense layers of the given widths, each with dropout, then a linear layer to the logits."""
 
     def __init__(self, widths: Sequence[int], classes: int, *, slope: float = RELU) -> None:
         super().__init__()
         self.hidden = nn.ModuleList(Dense(a, b, slope=slope) for a, b in pairwise(widths))
-        self.dropout, self.logits = nn.Dropout(0.5), nn.Linear(widths[-1], classes)
+        self.dropout, self.logits = Dropout(), nn.Linear(widths[-1], classes)
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.hidden:

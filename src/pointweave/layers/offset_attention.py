@@ -19,4 +19,4 @@ class OffsetAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         query, key, value = (ops.linear(x, layer.weight) for layer in (self.query, self.key, self.value))
-        return self.out(ops.offset_attention(query, key, value) - x) + x
+        return self.out(ops.offset_attention(query, key, value, x)).add_(x)

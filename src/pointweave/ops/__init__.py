@@ -130,6 +130,6 @@ def pool_encoded_edges(
     )
 
 
-def offset_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """Attention whose weights are a softmax over the queries, then normalised to sum to 1 over the keys."""
-    return _backend(query).offset_attention(query, key, value)
+def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
+    """`A @ value - x`, where A is a softmax of the scores over the queries, then scaled to sum to 1 over the keys."""
+    return _backend(query).offset_attention(query, key, value, x)

@@ -102,5 +102,5 @@ def pool_encoded_edges(
     return _pool(linear((attention * value).max(-2).values, weight), pooling)
 
 
-def offset_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    return (query @ key.mT).log_softmax(1).softmax(2) @ value
+def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
+    return (query @ key.mT).log_softmax(1).softmax(2) @ value - x

@@ -1,7 +1,8 @@
 """The operators as Numba kernels, with the same functions as `reference`."""
 
 from pointweave.ops.cpu.attention import offset_attention
-from pointweave.ops.cpu.edges import pool_edge_layer, pool_edges, pool_encoded_edges
+from pointweave.ops.cpu.edge_layer import pool_edge_layer, pool_encoded_edges
+from pointweave.ops.cpu.edge_pool import pool_edges
 from pointweave.ops.cpu.interpolation import interpolate
 from pointweave.ops.cpu.linear import linear
 from pointweave.ops.cpu.matmul import NATIVE_BF16

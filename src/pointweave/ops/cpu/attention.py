@@ -12,40 +12,77 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.checks import check_shapes
-from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, transposed, use_bf16
-from pointweave.ops.cpu.runtime import Array, cleared, empty, kernel, launch, rows_in, scratch
+from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
+from pointweave.ops.cpu.runtime import Array, empty, helper, kernel, launch, rows_in, scratch
 from pointweave.ops.cpu.simd import exp, inside, lanes, largest, maximum, splat, total, where
+
+_STRIP = BLOCK // 2
+
+
+@helper
+def _exponentiate(scores: Array, bias: Array, sums: Array, log_sums: Array) -> None:
+    """The numerators of `softmax(scores - bias)`, in place; each row's sum of them; and its log-sum-exp."""
+    for row in range(len(scores)):
+        peaks, weights = splat(-np.inf), splat(0)
+        for c in lanes(len(bias)):
+            peaks = maximum(peaks, where(inside(c), scores[row, c] - bias[c], -np.inf))
+        peak = largest(peaks)
+        for c in lanes(len(bias)):
+            scores[row, c] = weight = exp(scores[row, c] - bias[c] - peak)
+            weights += where(inside(c), weight, 0)
+        sums[row] = total(weights)
+        log_sums[row] = peak + np.log(sums[row])
+
+
+@helper
+def _finish(out: Array, sums: Array, x: Array) -> None:
+    for row in range(len(out)):
+        share = np.float32(1) / sums[row]
+        for c in lanes(out.shape[1]):
+            out[row, c] = out[row, c] * share - x[row, c]
 
 
 @kernel
-def _attend(
-    start: int, stop: int, query: Array, key: Array, value: Array, bias: Array, bf16: bool, out: Array, log_sum: Array
-) -> None:
-    """`softmax(query @ key.T - bias) @ value`, and the logarithm of each row's denominator."""
-    size, keys = query.shape[1], key.shape[1]
-    strip, sums = scratch(BLOCK, keys), scratch(1, BLOCK)[0]
+def _attend(start: int, stop: int, inputs: tuple[Array, ...], bf16: bool, out: Array, log_sums: Array) -> None:
+    """`softmax(query @ key.T - bias) @ value - x`, and the log-sum-exp of each row. With no values, only that."""
+    query, key, value, x, bias = inputs
+    size, strip, sums = query.shape[1], scratch(_STRIP, key.shape[1]), scratch(1, _STRIP)[0]
     for cloud in range(start // size, (stop - 1) // size + 1):
-        key_panels, value_panels = pack(transposed(key[cloud]), bf16), pack(value[cloud], bf16)
+        key_panels, value_panels = pack_transposed(key[cloud], bf16), pack(value[cloud], bf16)
         begin, end = rows_in(cloud, size, start, stop)
-        for first in range(begin, end, BLOCK):
-            last = min(first + BLOCK, end)
-            scores = strip[: last - first]
-            matmul(query[cloud][first:last], key_panels, scores, bf16, False)
-            for row in range(last - first):
-                peaks, weights = splat(-np.inf), splat(0)
-                for c in lanes(keys):
-                    peaks = maximum(peaks, where(inside(c), scores[row, c] - bias[cloud, c], -np.inf))
-                peak = largest(peaks)
-                for c in lanes(keys):
-                    scores[row, c] = weight = exp(scores[row, c] - bias[cloud, c] - peak)
-                    weights += where(inside(c), weight, 0)
-                sums[row] = total(weights)
-                log_sum[cloud, first + row] = peak + np.log(sums[row])
+        for first in range(begin, end, _STRIP):
+            rows, scores = slice(first, min(first + _STRIP, end)), strip[: end - first]
+            matmul(query[cloud][rows], key_panels, scores, bf16, False)
+            _exponentiate(scores, bias[cloud], sums, log_sums[cloud][rows])
             if value.shape[2]:
-                matmul(scores, value_panels, out[cloud][first:last], bf16, False)
-                for row in range(last - first):
-                    for c in lanes(value.shape[2]):
-                        out[cloud, first + row, c] *= 1 / sums[row]
+                matmul(scores, value_panels, out[cloud][rows], bf16, False)
+                _finish(out[cloud][rows], sums, x[cloud][rows])
+
+
+@helper
+def _expect(grad: Array, out: Array, x: Array, expected: Array, grad_x: Array) -> None:
+    """For each query, the mean of its weights' gradients under those weights."""
+    for row in range(len(grad)):
+        products = splat(0)
+        for c in lanes(grad.shape[1]):
+            products += grad[row, c] * (out[row, c] + x[row, c])
+            grad_x[row, c] = 0 - grad[row, c]
+        expected[row] = total(products)
+
+
+@helper
+def _through_softmaxes(scores: Array, bias: Array, log_sums: Array, expected: Array, grad: Array, spare: Array) -> None:
+    """On a strip of keys, turn the scores into the weights, and the weights' gradient into the scores'."""
+    for row in range(len(scores)):
+        own_bias, sums = bias[row], splat(0)
+        for c in lanes(len(log_sums)):
+            spare[c] = biased = scores[row, c] - own_bias
+            scores[row, c] = weight = exp(biased - log_sums[c])
+            grad[row, c] = of_score = weight * (grad[row, c] - expected[c])
+            sums += where(inside(c), of_score, 0)
+        of_bias = total(sums)
+        for c in lanes(len(log_sums)):
+            grad[row, c] -= exp(spare[c]) * of_bias
 
 
 @kernel
@@ -53,58 +90,44 @@ def _backward(
     start: int, stop: int, saved: tuple[Array, ...], bf16: bool, grad: Array, grads: tuple[Array, ...]
 ) -> None:
     """Strips of keys this time, because the gradient of a key's bias is a sum over all queries."""
-    (query, key, value, out, bias, log_sum), (grad_query, grad_key, grad_value) = saved, grads
+    (query, key, value, x, out, bias, log_sums), (grad_query, grad_key, grad_value, grad_x) = saved, grads
     size, keys = query.shape[1], key.shape[1]
-    strips, expected = (scratch(BLOCK, size), scratch(BLOCK, size), scratch(BLOCK, size)), cleared(1, size)[0]
+    strips, expected, spare = (scratch(_STRIP, size), scratch(_STRIP, size)), scratch(1, size)[0], scratch(1, size)[0]
     for cloud in range(start, stop):
-        for row in range(size):
-            products = splat(0)
-            for c in lanes(value.shape[2]):
-                products += grad[cloud, row, c] * out[cloud, row, c]
-            expected[row] = total(products)
-        query_columns, query_rows = pack(transposed(query[cloud]), bf16), pack(query[cloud], bf16)
-        grad_columns, grad_rows = pack(transposed(grad[cloud]), bf16), pack(grad[cloud], bf16)
-        for first in range(0, keys, BLOCK):
-            rows, count = slice(first, first + BLOCK), min(BLOCK, keys - first)
-            scores, weights, flowing = strips[0][:count], strips[1][:count], strips[2][:count]
+        _expect(grad[cloud], out[cloud], x[cloud], expected, grad_x[cloud])
+        query_columns, query_rows = pack_transposed(query[cloud], bf16), pack(query[cloud], bf16)
+        grad_columns, grad_rows = pack_transposed(grad[cloud], bf16), pack(grad[cloud], bf16)
+        for first in range(0, keys, _STRIP):
+            rows, scores, flowing = slice(first, first + _STRIP), strips[0][: keys - first], strips[1][: keys - first]
             matmul(key[cloud][rows], query_columns, scores, bf16, False)
             matmul(value[cloud][rows], grad_columns, flowing, bf16, False)
-            for row in range(count):
-                own_bias, sums = bias[cloud, first + row], splat(0)
-                for c in lanes(size):
-                    weights[row, c] = weight = exp(scores[row, c] - own_bias - log_sum[cloud, c])
-                    flowing[row, c] = of_score = weight * (flowing[row, c] - expected[c])
-                    sums += where(inside(c), of_score, 0)
-                of_bias = total(sums)
-                for c in lanes(size):
-                    flowing[row, c] -= exp(scores[row, c] - own_bias) * of_bias
-            matmul(weights, grad_rows, grad_value[cloud][rows], bf16, False)
+            _through_softmaxes(scores, bias[cloud][rows], log_sums[cloud], expected, flowing, spare)
+            matmul(scores, grad_rows, grad_value[cloud][rows], bf16, False)
             matmul(flowing, query_rows, grad_key[cloud][rows], bf16, False)
             matmul(transposed(flowing), pack(key[cloud][rows], bf16), grad_query[cloud], bf16, first > 0)
 
 
 class _OffsetAttention(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        ctx.bf16 = use_bf16()
-        (clouds, queries, _), keys = query.shape, key.shape[1]
-        out, bias, log_sum = empty(clouds, queries, value.shape[2]), empty(clouds, keys), empty(clouds, queries)
-        nothing, no_bias = empty(clouds, 0, 0), torch.zeros_like(log_sum)
-        launch(_attend, clouds * keys, key, query, nothing, no_bias, ctx.bf16, nothing, bias, grain=32)
-        launch(_attend, clouds * queries, query, key, value, bias, ctx.bf16, out, log_sum, grain=32)
-        ctx.save_for_backward(query, key, value, out, bias, log_sum)
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
+        ctx.bf16, (clouds, size, _) = use_bf16(), x.shape
+        out, bias, log_sums, nothing = empty(*x.shape), empty(clouds, size), empty(clouds, size), empty(clouds, 0, 0)
+        of_keys = key, query, nothing, nothing, torch.zeros_like(bias)
+        launch(_attend, clouds * size, of_keys, ctx.bf16, nothing, bias, grain=32)
+        launch(_attend, clouds * size, (query, key, value, x, bias), ctx.bf16, out, log_sums, grain=32)
+        ctx.save_for_backward(query, key, value, x, out, bias, log_sums)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
         saved = ctx.saved_tensors
-        grads = tuple(empty(*tensor.shape) for tensor in saved[:3])
+        grads = tuple(empty(*tensor.shape) for tensor in saved[:4])
         launch(_backward, len(grad), saved, ctx.bf16, grad, grads)
         return grads
 
 
-def offset_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    (clouds, _, width), keys = query.shape, key.shape[1]
-    check_shapes((key, (clouds, keys, width)), (value, (clouds, keys, value.shape[-1])))
-    return _OffsetAttention.apply(query, key, value)
+def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
+    clouds, size, width = query.shape
+    check_shapes((key, (clouds, size, width)), (value, (clouds, size, x.shape[-1])), (x, value.shape))
+    return _OffsetAttention.apply(query, key, value, x)

@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+from pointweave.ops.records import Edges
+
 
 def check_shapes(*pairs: tuple[Tensor, tuple[int, ...]]) -> None:
     for tensor, shape in pairs:
@@ -13,3 +15,9 @@ def check_indices(indices: Tensor, size: int) -> None:
     array = indices.long().numpy()
     if array.view("uint64").max() >= size:  # Negative ones wrap round.
         raise IndexError(f"indices must be from 0 to {size - 1}")
+
+
+def check_edges(edges: Edges) -> None:
+    (clouds, size, width), (_, centres, k) = edges.neighbour.shape, edges.indices.shape
+    check_shapes((edges.centre, (clouds, centres, width)), (edges.indices, (clouds, centres, k)))
+    check_indices(edges.indices, size)

@@ -76,3 +76,24 @@ def unpool(tile: Array, sign: Array, grad: Array, through_moments: Array) -> Non
             mean, scale, shift = through_moments[MEAN, c], through_moments[SCALE, c], through_moments[SHIFT, c]
             for j in range(k):
                 tile[i * k + j, c] = (tile[i * k + j, c] - mean) * scale + shift + where(winner == j, grad[i, c], 0)
+
+
+@helper
+def sum_runs(tile: Array, out: Array) -> None:
+    """Add each of `len(out)` equal runs of rows to its row of `out`."""
+    run = len(tile) // len(out)
+    for i in range(len(out)):
+        for j in range(run):
+            for c in lanes(tile.shape[1]):
+                out[i, c] += tile[i * run + j, c]
+
+
+@helper
+def add_to_runs(rows: Array, tile: Array) -> None:
+    """Add each row to its run of the tile's rows."""
+    run = len(tile) // len(rows)
+    for i in range(len(rows)):
+        for c in lanes(tile.shape[1]):
+            row = rows[i, c]
+            for j in range(run):
+                tile[i * run + j, c] += row

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pointweave.ops.cpu.edge_tiles import Graph, cloud_of
-from pointweave.ops.cpu.runtime import Array, helper, scratch
-from pointweave.ops.cpu.simd import LANES, at, exp, lanes, maximum, position, splat, total, where
+from pointweave.ops.cpu.runtime import Array, helper
+from pointweave.ops.cpu.simd import LANES, at, exp, lanes, maximum, on_stack, position, splat, total, where
 
 QUERIES = 6  # (x_i, x_j - x_i)
 
@@ -63,7 +63,7 @@ def encode(query: Array, key: Array, value: Array, bias: Array, out: Array) -> N
 def encode_backward(query: Array, key: Array, value: Array, bias: Array, grad: Array, grad_query: Array) -> None:
     """Replace `grad` by the keys' gradient and `value` by its own. An empty `grad_query` is skipped."""
     width, every = key.shape[1], at(0, LANES)
-    weight, of_query = scratch(QUERIES, LANES), scratch(QUERIES, LANES)
+    weight, of_query = on_stack(QUERIES), on_stack(QUERIES)
     for row in range(len(key)):
         low, high = _extremes(query, row)
         for q in range(QUERIES):

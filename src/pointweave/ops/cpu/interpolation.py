@@ -9,8 +9,8 @@ from torch.autograd.function import once_differentiable
 
 from pointweave.ops import reference
 from pointweave.ops.cpu.checks import check_shapes
-from pointweave.ops.cpu.runtime import Array, clear, empty, grain_for, helper, kernel, launch, scratch
-from pointweave.ops.cpu.simd import lanes, splat
+from pointweave.ops.cpu.runtime import Array, clear, empty, grain_for, helper, launch, lean_kernel
+from pointweave.ops.cpu.simd import lanes, on_stack, splat
 
 
 @helper
@@ -27,9 +27,9 @@ def _weigh(indices: Array, coarse: Array, fine: Array, cloud: int, row: int, wei
         weights[j] /= total
 
 
-@kernel
+@lean_kernel
 def _forward(start: int, stop: int, features: Array, indices: Array, coarse: Array, fine: Array, out: Array) -> None:
-    weights = scratch(1, indices.shape[2])[0]
+    weights = on_stack(1)[0, : indices.shape[2]]
     for point in range(start, stop):
         cloud, row = divmod(point, fine.shape[1])
         _weigh(indices, coarse, fine, cloud, row, weights)
@@ -40,9 +40,9 @@ def _forward(start: int, stop: int, features: Array, indices: Array, coarse: Arr
             out[cloud, row, c] = blend
 
 
-@kernel
+@lean_kernel
 def _backward(start: int, stop: int, grad: Array, indices: Array, coarse: Array, fine: Array, out: Array) -> None:
-    weights = scratch(1, indices.shape[2])[0]
+    weights = on_stack(1)[0, : indices.shape[2]]
     for cloud in range(start, stop):
         clear(out[cloud])
         for row in range(fine.shape[1]):

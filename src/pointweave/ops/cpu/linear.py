@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.checks import check_shapes
-from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, transposed, use_bf16
+from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
 from pointweave.ops.cpu.norm import activate, activate_tile, table_of
 from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, kernel, launch, rows_of
 from pointweave.ops.records import NARROW, Activation
@@ -21,7 +21,7 @@ _NO_TABLE = torch.empty(0, 0)
 def _forward(
     start: int, stop: int, x: Array, weight: Array, bf16: bool, table: Array, slope: float, out: Array
 ) -> None:
-    panels = pack(transposed(weight), bf16)
+    panels = pack_transposed(weight, bf16)
     for first in range(start, stop, BLOCK):
         rows = slice(first, min(first + BLOCK, stop))
         matmul(x[rows], panels, out[rows], bf16, False)

@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pointweave.ops.cpu import simd
-from pointweave.ops.cpu.runtime import Array, helper, scratch
+from pointweave.ops.cpu.runtime import Array, allocator, helper, scratch
 from pointweave.ops.cpu.simd import FLOATS, INTEGERS, LANES, Builder, Value, at, lanes, position, splat, vector
 
 NATIVE_BF16 = "avx512bf16" in simd.FEATURES
@@ -64,7 +64,8 @@ class _Matrix:
         return builder.gep(self.data, [builder.add(builder.mul(row, self.columns), column)])
 
     def move(self, row: Value, column: Value, value: Value = None) -> Value:
-        return simd.move(self.builder, self.pointer(row, column), self.builder.sub(self.columns, column), value)
+        count = self.builder.sub(self.columns, column)
+        return simd.move(self.builder, self.pointer(row, column), count, value, branch=LANES < 16)
 
 
 def _steps(builder: Builder, start: Value, count: int, step: int = 1) -> list[Value]:
@@ -121,41 +122,75 @@ def _transpose_square(context: Any, source: Any, target: Any, row: Any, column: 
 
 
 @helper
+def _transpose(source: Array, target: Array) -> None:
+    for row in range(0, target.shape[1], LANES):
+        for column in range(0, len(target), LANES):
+            _transpose_square(source, target, row, column)
+
+
+@allocator
 def transposed(matrix: Array) -> Array:
-    rows, columns = matrix.shape
-    out = scratch(columns, rows)
-    for row in range(0, rows, LANES):
-        for column in range(0, columns, LANES):
-            _transpose_square(matrix, out, row, column)
+    out = scratch(matrix.shape[1], matrix.shape[0])
+    _transpose(matrix, out)
     return out
 
 
 @helper
-def pack(matrix: Array, bf16: bool) -> Array:
-    """Cut the right operand of a product into the column panels that `matmul` reads straight through."""
+def _pair_columns(matrix: Array, out: Array) -> None:
+    half = out.shape[1]
+    for row in range(len(out)):
+        for c in lanes(half):
+            out[row, c] = _pair(matrix[row, c], matrix[row, at(position(c) + half, matrix.shape[1])])
+
+
+@allocator
+def _words(matrix: Array, bf16: bool) -> Array:
+    if not bf16:
+        return matrix
+    out = scratch(len(matrix), (matrix.shape[1] + 1) // 2)
+    _pair_columns(matrix, out)
+    return out
+
+
+@allocator
+def _make_panels(depth: int, columns: int, bf16: bool) -> tuple[Array, int]:
+    words = (depth + 1) // 2 if bf16 else depth
+    return scratch(-(-columns // _COLUMNS) * words, _COLUMNS), words
+
+
+@helper
+def _fill_panels(matrix: Array, panels: Array, depth: int, bf16: bool) -> None:
     rows, columns = matrix.shape
-    depth, count = (rows + 1) // 2 if bf16 else rows, -(-columns // _COLUMNS)
-    panels = scratch(count * depth, _COLUMNS)
     for row in range(depth):
-        for panel in range(count):
+        for panel in range(len(panels) // depth):
             for c in lanes(_COLUMNS):
                 source = at(panel * _COLUMNS + position(c), columns)
                 values = matrix[row, source]
                 if bf16:
                     values = _pair(values, matrix[row + depth, source] if row + depth < rows else splat(0))
                 panels[panel * depth + row, c] = values
+
+
+@allocator
+def pack(matrix: Array, bf16: bool) -> Array:
+    """Cut the right operand of a product into the column panels that `matmul` reads straight through."""
+    panels, depth = _make_panels(matrix.shape[0], matrix.shape[1], bf16)
+    _fill_panels(matrix, panels, depth, bf16)
+    return panels
+
+
+@allocator
+def pack_transposed(matrix: Array, bf16: bool) -> Array:
+    """`pack(transposed(matrix))`, in one pass."""
+    panels, depth = _make_panels(matrix.shape[1], matrix.shape[0], bf16)
+    for row in range(0, len(matrix), _COLUMNS):
+        first = row // _COLUMNS * depth
+        _transpose(_words(matrix[row : row + _COLUMNS], bf16), panels[first : first + depth])
     return panels
 
 
 @helper
-def matmul(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool) -> None:
-    """`out = a @ b`, or `out += a @ b`, where `panels` is `pack(b, bf16)`."""
-    if bf16:
-        whole, half = a, (a.shape[1] + 1) // 2
-        a = scratch(len(whole), half)
-        for row in range(len(a)):
-            for c in lanes(half):
-                a[row, c] = _pair(whole[row, c], whole[row, at(position(c) + half, whole.shape[1])])
+def _multiply(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool) -> None:
     rows, depth = a.shape
     for start in range(0, depth, _DEPTH):
         for column in range(0, out.shape[1], _COLUMNS):
@@ -166,3 +201,9 @@ def matmul(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool) ->
                     _tile_of_pairs(a, panel, out, row, column, start, accumulate or start > 0)
                 else:
                     _tile(a, panel, out, row, column, start, accumulate or start > 0)
+
+
+@allocator
+def matmul(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool) -> None:
+    """`out = a @ b`, or `out += a @ b`, where `panels` is `pack(b, bf16)`."""
+    _multiply(_words(a, bf16), panels, out, bf16, accumulate)

@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, transposed
-from pointweave.ops.cpu.runtime import Array, cleared, helper, kernel, launch, rows_in, rows_of, scratch
-from pointweave.ops.cpu.selection import insert, make_workspace, select
-from pointweave.ops.cpu.simd import LANES, at, bits, inside, lanes, lowest_bit, splat, total, where
+from pointweave.ops.cpu.matmul import BLOCK, matmul, pack_transposed, transposed
+from pointweave.ops.cpu.runtime import Array, cleared, helper, kernel, launch, rows_in, scratch
+from pointweave.ops.cpu.selection import Workspace, insert, make_workspace, select
+from pointweave.ops.cpu.simd import LANES, at, bits, inside, lanes, lowest_bit, on_stack, splat, total, where
 from pointweave.ops.cpu.tree import CHILD, DEEPEST, START, STOP, Tree, build_tree
 
 _LEAF_SIZE = 64
+_STRIP = BLOCK // 2
 
 
 @helper
@@ -21,49 +22,70 @@ def _squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any
     return where(inside(c), dx * dx + dy * dy + dz * dz, np.inf)
 
 
+@helper
+def _scan_space(query: Array, axes: Array, distances: Array, workspace: Workspace, out: Array) -> None:
+    for row in range(len(query)):
+        x, y, z = query[row, 0], query[row, 1], query[row, 2]
+        for lane in range(0, len(distances), LANES):
+            distances[at(lane, lane + LANES)] = _squared_distances(axes, at(lane, axes.shape[1]), x, y, z)
+        select(distances, workspace, out[row])
+
+
 @kernel
 def _search_space(start: int, stop: int, query: Array, support: Array, out: Array) -> None:
-    queries, size = query.shape[1], support.shape[1]
-    padded, workspace = make_workspace(size, out.shape[1])
-    distances = scratch(1, padded)
+    queries = query.shape[1]
+    padded, workspace = make_workspace(support.shape[1], out.shape[2])
     for cloud in range(start // queries, (stop - 1) // queries + 1):
-        axes = transposed(support[cloud])
         begin, end = rows_in(cloud, queries, start, stop)
-        for row in range(begin, end):
-            x, y, z = query[cloud, row, 0], query[cloud, row, 1], query[cloud, row, 2]
-            for lane in range(0, padded, LANES):
-                distances[0, at(lane, lane + LANES)] = _squared_distances(axes, at(lane, size), x, y, z)
-            select(distances, 0, workspace, out, cloud * queries + row)
+        axes, distances = transposed(support[cloud]), scratch(1, padded)[0]
+        _scan_space(query[cloud][begin:end], axes, distances, workspace, out[cloud][begin:end])
+
+
+@helper
+def _lift_support(support: Array, mean: Array, out: Array) -> None:
+    """Rows (-2 s, |s|^2), about the mean so that the expanded square keeps its digits. Padding is infinitely far."""
+    size, width = support.shape
+    for row in range(size):
+        for c in lanes(width):
+            mean[c] += support[row, c] * (1 / size)
+    for row in range(len(out)):
+        squares = splat(0 if row < size else np.inf)
+        for c in lanes(width):
+            centred = support[row, c] - mean[c] if row < size else splat(0)
+            out[row, c], squares = centred * -2, squares + centred * centred
+        out[row, width] = total(squares)
+
+
+@helper
+def _lift_queries(query: Array, mean: Array, out: Array) -> None:
+    """Rows (q, 1), whose products with the lifted support are the squared distances, less |q|^2."""
+    for row in range(len(query)):
+        for c in lanes(len(mean)):
+            out[row, c] = query[row, c] - mean[c]
+        out[row, len(mean)] = 1
+
+
+@helper
+def _select_rows(distances: Array, workspace: Workspace, out: Array) -> None:
+    for row in range(len(out)):
+        select(distances[row], workspace, out[row])
 
 
 @kernel
 def _search_features(start: int, stop: int, query: Array, support: Array, out: Array) -> None:
-    """`|s|^2 - 2 q.s` as one product of (q, 1) with (-2 s, |s|^2), about the support's mean to keep its digits."""
-    queries, (size, width) = query.shape[1], support.shape[1:]
-    padded, workspace = make_workspace(size, out.shape[1])
-    left, right, strip = scratch(BLOCK // 2, width + 1), cleared(padded, width + 1), scratch(BLOCK // 2, padded)
+    queries, width = query.shape[1:]
+    padded, workspace = make_workspace(support.shape[1], out.shape[2])
+    left, right, strip = scratch(_STRIP, width + 1), scratch(padded, width + 1), scratch(_STRIP, padded)
     for cloud in range(start // queries, (stop - 1) // queries + 1):
-        mean = cleared(1, width)
-        for row in range(size):
-            for c in lanes(width):
-                mean[0, c] += support[cloud, row, c] * (1 / size)
-        for row in range(padded):
-            squares = splat(0 if row < size else np.inf)
-            for c in lanes(width if row < size else 0):
-                centred = support[cloud, row, c] - mean[0, c]
-                right[row, c], squares = centred * -2, squares + centred * centred
-            right[row, width] = total(squares)
-        panels = pack(transposed(right), False)
+        mean = cleared(1, width)[0]
+        _lift_support(support[cloud], mean, right)
+        panels = pack_transposed(right, False)
         begin, end = rows_in(cloud, queries, start, stop)
-        for first in range(begin, end, len(left)):
-            count = min(len(left), end - first)
-            for row in range(count):
-                for c in lanes(width):
-                    left[row, c] = query[cloud, first + row, c] - mean[0, c]
-                left[row, width] = 1
+        for first in range(begin, end, _STRIP):
+            count = min(_STRIP, end - first)
+            _lift_queries(query[cloud][first : first + count], mean, left)
             matmul(left[:count], panels, strip[:count], False, False)
-            for row in range(count):
-                select(strip, row, workspace, out, cloud * queries + first + row)
+            _select_rows(strip, workspace, out[cloud][first : first + count])
 
 
 @kernel
@@ -81,13 +103,11 @@ def _box_distance(boxes: Array, node: int, query: Array, row: int) -> np.float32
     return squared
 
 
-@kernel
-def _search_tree(start: int, stop: int, query: Array, tree: Tree, out: Array) -> None:
-    axes, order, nodes, boxes = tree
-    k = out.shape[1]
-    nearest, found = scratch(1, k)[0], scratch(1, LANES)[0]
-    pending, reach = np.empty(DEEPEST, np.int32), scratch(1, DEEPEST)[0]
-    for row in range(start, stop):
+@helper
+def _descend(query: Array, tree: Tree, nearest: Array, pending: Array, reach: Array, out: Array) -> None:
+    """Depth first, the nearer child first. `pending` is the stack of nodes, and `reach` their distances."""
+    (axes, order, nodes, boxes), k, found = tree, len(nearest), on_stack(1)[0]
+    for row in range(len(query)):
         x, y, z, indices = query[row, 0], query[row, 1], query[row, 2], out[row]
         for j in range(k):
             nearest[j], indices[j] = np.inf, j
@@ -113,6 +133,12 @@ def _search_tree(start: int, stop: int, query: Array, tree: Tree, out: Array) ->
                         insert(found[i], order[lane + i], nearest, indices)
 
 
+@kernel
+def _search_tree(start: int, stop: int, query: Array, tree: Tree, out: Array) -> None:
+    nearest, pending, reach = scratch(1, out.shape[1])[0], np.empty(DEEPEST, np.int32), scratch(1, DEEPEST)[0]
+    _descend(query[start:stop], tree, nearest, pending, reach, out[start:stop])
+
+
 def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
     clouds, queries, width = query.shape
     out = torch.empty(clouds, queries, k, dtype=torch.long)
@@ -122,5 +148,5 @@ def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
             launch(_search_tree, queries, query[cloud], tree, out[cloud])
     else:
         search = _search_space if width == 3 else _search_features
-        launch(search, clouds * queries, query, support, rows_of(out), grain=128)
+        launch(search, clouds * queries, query, support, out, grain=128)
     return out

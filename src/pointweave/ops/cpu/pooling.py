@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.runtime import Array, empty, kernel, launch
+from pointweave.ops.cpu.runtime import Array, empty, launch, lean_kernel
 from pointweave.ops.cpu.simd import lanes, maximum, splat, where
 
 
-@kernel
+@lean_kernel
 def _forward(start: int, stop: int, x: Array, best: Array, winner: Array, mean: Array) -> None:
     size, width = x.shape[1:]
     for cloud in range(start, stop):
@@ -25,7 +25,7 @@ def _forward(start: int, stop: int, x: Array, best: Array, winner: Array, mean: 
                 mean[cloud, c] += value * (1 / size)
 
 
-@kernel
+@lean_kernel
 def _backward(start: int, stop: int, winner: Array, grad_best: Array, grad_mean: Array, out: Array) -> None:
     size, width = out.shape[1:]
     for cloud in range(start, stop):

@@ -28,19 +28,31 @@ _SOURCES = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(_FOLDER.
 
 
 def helper(function: Callable[..., Any], *, fused: bool = True) -> Any:
-    """Compile a function that only kernels call."""
-    return _compile(function, fused, no_cpython_wrapper=True)
+    """Compile a function that only kernels call, and that makes no array.
+
+    It counts no references. Numba otherwise leaves atomic counts inside loops, at 25 cycles each, so hot loops
+    belong in helpers.
+    """
+    return _compile(function, fused, no_cpython_wrapper=True, _nrt=False)
 
 
-def kernel(function: Callable[..., Any], *, fused: bool = True) -> Any:
+def allocator(function: Callable[..., Any]) -> Any:
+    """Compile a function that only kernels call, and that makes or returns arrays."""
+    return _compile(function, True, no_cpython_wrapper=True, _nrt=True)
+
+
+def kernel(function: Callable[..., Any], *, fused: bool = True, allocates: bool = True) -> Any:
     """Compile `function(start, stop, ...)`, which works on a range of rows, once for this machine."""
-    compiled = _compile(function, fused, nogil=True)
+    compiled = _compile(function, fused, nogil=True, _nrt=allocates)
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(users_folder or _FOLDER / "__pycache__", f"kernels-{_SOURCES}"))
     with suppress(RuntimeError):  # With nowhere to write, compile in each process.
         compiled.enable_caching()
     numba.config.CACHE_DIR = users_folder
     return compiled
+
+
+lean_kernel = functools.partial(kernel, allocates=False)  # Like a helper, it counts no references.
 
 
 def _compile(function: Callable[..., Any], fused: bool, **options: bool) -> Any:
@@ -55,7 +67,7 @@ def empty(*shape: int) -> Tensor:
     return torch.from_numpy(memory.numpy()[-memory.data_ptr() % 64 // 4 :][:size].reshape(shape))
 
 
-@helper
+@allocator
 def scratch(rows: int, columns: int) -> Array:
     """Working memory for a kernel, on a cache-line boundary."""
     memory = np.empty(rows * columns + 16, np.float32)
@@ -63,7 +75,7 @@ def scratch(rows: int, columns: int) -> Array:
     return memory[skip : skip + rows * columns].reshape((rows, columns))
 
 
-@helper
+@allocator
 def cleared(rows: int, columns: int) -> Array:
     memory = scratch(rows, columns)
     clear(memory)

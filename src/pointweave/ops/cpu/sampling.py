@@ -29,6 +29,7 @@ from pointweave.ops.cpu.simd import (
 from pointweave.ops.cpu.tree import CHILD, START, STOP, Tree, build_tree
 
 _WIDEST = 6  # The row of the leaves' table, after their boxes, that holds each one's widest gap.
+_CANDIDATE = 2  # The column of the leaves, after their ranges, that holds the point which has it.
 
 
 @partial(helper, fused=False)
@@ -63,10 +64,8 @@ def _outermost(points: Array) -> int:
 
 
 @partial(helper, fused=False)
-def _sample(tree: Tree, first: int, picks: Array) -> None:
-    axes, order, nodes, boxes = tree
-    count = (len(nodes) + 1) // 2
-    gap, table, leaves = scratch(1, len(order))[0], scratch(7, count), np.empty((count, 3), np.int32)
+def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, picks: Array) -> None:
+    (axes, order, nodes, boxes), count = tree, len(leaves)
     leaf = chosen = 0
     for node in range(len(nodes)):
         if not nodes[node, CHILD]:
@@ -81,7 +80,6 @@ def _sample(tree: Tree, first: int, picks: Array) -> None:
     for i in range(len(order)):
         gap[i] = np.inf
         chosen = i if order[i] == first else chosen
-    candidates = np.empty(count, np.intp)  # The point of each leaf that has its widest gap.
     for pick in range(len(picks)):
         picks[pick], gap[chosen] = order[chosen], -1
         x, y, z = axes[0, chosen], axes[1, chosen], axes[2, chosen]
@@ -94,14 +92,14 @@ def _sample(tree: Tree, first: int, picks: Array) -> None:
             reached = bits(inside(c) & ((distance < table[_WIDEST, c]) | (distance == 0) | (splat(pick) == 0)))
             while reached:
                 leaf, reached = position(c) + lowest_bit(reached), reached & (reached - 1)
-                candidates[leaf] = _narrow_gaps(axes, gap, leaves[leaf, START], leaves[leaf, STOP], x, y, z)
-                table[_WIDEST, leaf] = gap[candidates[leaf]]
+                leaves[leaf, _CANDIDATE] = _narrow_gaps(axes, gap, leaves[leaf, START], leaves[leaf, STOP], x, y, z)
+                table[_WIDEST, leaf] = gap[leaves[leaf, _CANDIDATE]]
             widest = maximum(where(inside(c), table[_WIDEST, c], -np.inf), widest)
         top, chosen = largest(widest), -1
         for c in lanes(count):
             tied = bits(inside(c) & (table[_WIDEST, c] == top))
             while tied:
-                candidate, tied = candidates[position(c) + lowest_bit(tied)], tied & (tied - 1)
+                candidate, tied = leaves[position(c) + lowest_bit(tied), _CANDIDATE], tied & (tied - 1)
                 if chosen < 0 or order[candidate] < order[chosen]:
                     chosen = candidate
 
@@ -110,7 +108,11 @@ def _sample(tree: Tree, first: int, picks: Array) -> None:
 def _sample_clouds(start: int, stop: int, points: Array, firsts: Array, leaf_size: int, picks: Array) -> None:
     for cloud in range(start, stop):
         first = firsts[cloud] if len(firsts) else _outermost(points[cloud])
-        _sample(build_tree(points[cloud], leaf_size), first, picks[cloud])
+        tree = build_tree(points[cloud], leaf_size)
+        count = (len(tree[2]) + 1) // 2
+        _sample(
+            tree, first, scratch(1, points.shape[1])[0], scratch(7, count), np.empty((count, 3), np.intp), picks[cloud]
+        )
 
 
 def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:

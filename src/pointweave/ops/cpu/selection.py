@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pointweave.ops.cpu.runtime import Array, helper, scratch
+from pointweave.ops.cpu.runtime import Array, allocator, helper, scratch
 from pointweave.ops.cpu.simd import (
     LANES,
     at,
@@ -20,7 +20,7 @@ from pointweave.ops.cpu.simd import (
 Workspace = tuple[Array, ...]
 
 
-@helper
+@allocator
 def make_workspace(size: int, k: int) -> tuple[int, Workspace]:
     """The length to which rows of `size` distances must be padded with infinity, and memory for `select`."""
     groups = LANES
@@ -43,14 +43,14 @@ def insert(distance: float, index: int, distances: Array, indices: Array) -> Non
 
 
 @helper
-def select(rows: Array, row: int, workspace: Workspace, out: Array, out_row: int) -> None:
+def select(distances: Array, workspace: Workspace, out: Array) -> None:
     """No heap and few branches: the k-th smallest of some strided minima is a bound that few distances pass."""
     minima, values, ranks, passed, places, nearest = workspace
-    size, groups, k = rows.shape[1], len(minima), out.shape[1]
+    size, groups, k = len(distances), len(minima), len(out)
     for group in range(0, groups, LANES):
         least = splat(np.inf)
         for lane in range(group, size, groups):
-            least = minimum(rows[row, at(lane, lane + LANES)], least)
+            least = minimum(distances[at(lane, lane + LANES)], least)
         minima[at(group, group + LANES)] = least
     bounds = splat(-np.inf)
     for c in lanes(groups):
@@ -63,7 +63,7 @@ def select(rows: Array, row: int, workspace: Workspace, out: Array, out_row: int
     for first in range(0, size, 64):
         word = 0
         for lane in range(0, 64, LANES):
-            word |= bits(rows[row, at(first + lane, first + lane + LANES)] <= bound) << lane
+            word |= bits(distances[at(first + lane, first + lane + LANES)] <= bound) << lane
         slot, count = count, count + np.uintp(count_bits(word))
         while True:  # Four at a time, wanted or not, so that the branch is predictable.
             for _ in range(4):
@@ -73,13 +73,13 @@ def select(rows: Array, row: int, workspace: Workspace, out: Array, out_row: int
 
     if not bound < np.inf or count > len(values):  # Values that are not numbers, or a crowd of ties.
         for j in range(k):
-            values[j], out[out_row, j] = np.inf, j
+            values[j], out[j] = np.inf, j
         for i in range(count):
-            if rows[row, passed[i]] < values[k - 1]:
-                insert(rows[row, passed[i]], passed[i], values, out[out_row])
+            if distances[passed[i]] < values[k - 1]:
+                insert(distances[passed[i]], passed[i], values, out)
         return
     for i in range(count):
-        values[i], places[i] = rows[row, passed[i]], i
+        values[i], places[i] = distances[passed[i]], i
     for c in lanes(count):
         own, smaller = values[c], splat(0)
         for i in range(count):
@@ -90,4 +90,4 @@ def select(rows: Array, row: int, workspace: Workspace, out: Array, out_row: int
         nearest[places[rank]] = passed[i]
         places[rank] += 1
     for j in range(k):
-        out[out_row, j] = nearest[j]
+        out[j] = nearest[j]

@@ -75,12 +75,14 @@ def _first_lanes(builder: Builder, count: Value) -> Value:
     return builder.icmp_signed("<", positions, broadcast(builder, builder.trunc(count, _I32)))
 
 
-def move(builder: Builder, pointer: Value, count: Value, value: Value = None) -> Value:
-    """Load the first `count` lanes at `pointer`, or store them if there is a value."""
+def move(builder: Builder, pointer: Value, count: Value, value: Value = None, *, branch: bool = True) -> Value:
+    """Load the first `count` lanes at `pointer`, or store them if there is a value.
+
+    Whole vectors branch round the mask, which is slow without AVX-512, and with it can keep memory from prefetching.
+    """
     pointer, live = builder.bitcast(pointer, FLOATS.as_pointer()), _first_lanes(builder, count)
     loaded = cgutils.alloca_once(builder, FLOATS)
-    # Masks are free with AVX-512. Elsewhere they are slow enough to be worth a branch.
-    whole = cgutils.false_bit if "avx512f" in FEATURES else builder.icmp_signed(">=", count, _I64(LANES))
+    whole = builder.icmp_signed(">=", count, _I64(LANES)) if branch else cgutils.false_bit
     with builder.if_else(whole, likely=True) as (plainly, masked):
         with plainly:
             if value is None:
@@ -217,6 +219,21 @@ largest = primitive(types.float32, vector)(lambda builder, v: _fold(builder, v, 
 bits = primitive(types.intp, mask)(lambda builder, m: builder.zext(builder.bitcast(m, ir.IntType(LANES)), _I64))
 count_bits = primitive(types.intp, types.intp)(lambda builder, word: builder.ctpop(word))
 lowest_bit = primitive(types.intp, types.intp)(lambda builder, word: builder.cttz(word, cgutils.false_bit))
+
+
+@intrinsic(prefer_literal=True)
+def on_stack(context: Any, rows: Any) -> Any:
+    """An array (rows, LANES) for a constant few rows, which lives as long as the calling function, or in registers."""
+    kind = types.float32[:, ::1]
+
+    def emit(context: Any, builder: Builder, signature: Any, args: list[Value]) -> Value:
+        array, count = context.make_array(kind)(context, builder), rows.literal_value
+        array.data = builder.bitcast(cgutils.alloca_once(builder, FLOATS, count), array.data.type)
+        array.shape = cgutils.pack_array(builder, [_I64(count), _I64(LANES)])
+        array.strides = cgutils.pack_array(builder, [_I64(4 * LANES), _I64(4)])
+        return array._getvalue()
+
+    return kind(rows), emit
 
 
 def fma(builder: Builder, a: Value, b: Value, c: Value) -> Value:

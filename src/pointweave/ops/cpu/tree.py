@@ -3,7 +3,7 @@
 import numpy as np
 
 from pointweave.ops.cpu.matmul import transposed
-from pointweave.ops.cpu.runtime import Array, helper, scratch
+from pointweave.ops.cpu.runtime import Array, allocator, helper, scratch
 from pointweave.ops.cpu.simd import LANES, at, inside, largest, maximum, splat, where
 
 START, STOP, CHILD = range(3)  # A node's points, and its first child: 0 for a leaf; the second child comes next.
@@ -30,26 +30,31 @@ def _bound(axes: Array, start: int, stop: int, box: Array) -> int:
 
 
 @helper
-def _partition(values: Array, goes_left: Array, start: int, stop: int, spare: Array) -> np.intp:
+def _partition(axes: Array, order: Array, axis: int, middle: float, start: int, stop: int, spare: Array) -> np.intp:
     """Stable, so each leaf keeps its points in their original order, and free of branches."""
-    left, right = np.uintp(start), np.uintp(0)
+    (spare_axes, spare_order), left, right = spare, np.uintp(start), np.uintp(0)
     for i in range(np.uintp(start), np.uintp(stop)):
-        values[left] = spare[right] = values[i]
-        left, right = left + np.uintp(goes_left[i]), right + np.uintp(not goes_left[i])
+        goes_left = np.uintp(axes[axis, i] < middle)
+        for coordinate in range(3):
+            axes[coordinate, left] = spare_axes[coordinate, right] = axes[coordinate, i]
+        order[left] = spare_order[right] = order[i]
+        left, right = left + goes_left, right + np.uintp(1) - goes_left
+    for coordinate in range(3):
+        for i in range(right):
+            axes[coordinate, left + i] = spare_axes[coordinate, i]
     for i in range(right):
-        values[left + i] = spare[i]
+        order[left + i] = spare_order[i]
     return np.intp(left)
 
 
-@helper
+@allocator
 def build_tree(points: Array, leaf_size: int) -> Tree:
     size = len(points)
     axes, order = transposed(points), np.empty(size, np.int32)
     for i in range(size):
         order[i] = i
     most = 2 * size if size > leaf_size else 1  # The worst case; pages that stay untouched cost nothing.
-    nodes, boxes, goes_left = np.empty((most, 3), np.int32), scratch(most, 6), np.empty(size, np.bool_)
-    spare = np.empty(size, np.int32)
+    nodes, boxes, spare = np.empty((most, 3), np.int32), scratch(most, 6), (scratch(3, size), np.empty(size, np.int32))
     nodes[0, START], nodes[0, STOP] = 0, size
     node, count = 0, 1
     while node < count:
@@ -58,11 +63,7 @@ def build_tree(points: Array, leaf_size: int) -> Tree:
         nodes[node, CHILD] = count if stop - start > leaf_size else 0
         if nodes[node, CHILD]:
             middle = np.float32(boxes[node, axis] / 2 + boxes[node, 3 + axis] / 2)
-            for i in range(np.uintp(start), np.uintp(stop)):
-                goes_left[i] = axes[axis, i] < middle
-            for coordinate in range(3):
-                _partition(axes[coordinate].view(np.int32), goes_left, start, stop, spare)
-            split = _partition(order, goes_left, start, stop, spare)
+            split = _partition(axes, order, axis, middle, start, stop, spare)
             if not start < split < stop:  # Equal points.
                 split = (start + stop) // 2
             nodes[count, START], nodes[count, STOP] = start, split

@@ -1,0 +1,80 @@
+"""Aggregation of edges as they are, one centre at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pointweave.ops.cpu.checks import check_edges, check_shapes
+from pointweave.ops.cpu.edge_tiles import Graph, gather, pool, scatter, unpool
+from pointweave.ops.cpu.norm import merge, moments_gradient, tally_tile
+from pointweave.ops.cpu.runtime import Array, clear, cleared, empty, helper, kernel, launch, rows_of, scratch
+from pointweave.ops.records import Edges, Moments, Pooled, Pooling
+
+
+@helper
+def _pool_centres(start: int, stop: int, graph: Graph, pooling: Any, tile: Array, tally: Array, out: Array) -> None:
+    sign, measure = pooling
+    for centre in range(start, stop):
+        gather(graph, centre, tile)
+        pool(tile, sign, out[centre : centre + 1])
+        if measure:
+            tally_tile(tile, (centre - start) * len(tile), tally)
+
+
+@kernel
+def _forward(start: int, stop: int, graph: Graph, pooling: Any, out: Array) -> tuple[int, Array]:
+    tile, tally = scratch(graph[2].shape[1], out.shape[1]), cleared(4, out.shape[1])
+    _pool_centres(start, stop, graph, pooling, tile, tally, out)
+    return (stop - start) * len(tile), tally
+
+
+@helper
+def _unpool_cloud(cloud: int, graph: Graph, of_outputs: tuple[Array, ...], tile: Array, grad_graph: Graph) -> None:
+    (sign, grad, through_moments), size = of_outputs, len(graph[1]) // len(graph[0])
+    clear(grad_graph[0][cloud])
+    for centre in range(cloud * size, (cloud + 1) * size):
+        gather(graph, centre, tile)
+        unpool(tile, sign, grad[centre : centre + 1], through_moments)
+        scatter(tile, centre, grad_graph)
+
+
+@kernel
+def _backward(start: int, stop: int, graph: Graph, of_outputs: tuple[Array, ...], grad_graph: Graph) -> None:
+    tile = scratch(graph[2].shape[1], graph[1].shape[1])
+    for cloud in range(start, stop):
+        _unpool_cloud(cloud, graph, of_outputs, tile, grad_graph)
+
+
+def graph_of(neighbour: Tensor, centre: Tensor, indices: Tensor) -> Graph:
+    return neighbour, rows_of(centre), rows_of(indices)
+
+
+def with_moments(edges: Edges, pooling: Pooling, pooled: Tensor, mean: Tensor, variance: Tensor) -> Pooled:
+    return pooled, Moments(mean, variance, edges.indices.numel()) if pooling.measure else None
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pooling: Pooling, *edges: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        out = empty(*edges[1].shape)
+        rows = rows_of(out)
+        mean, variance = merge(launch(_forward, len(rows), graph_of(*edges), pooling, rows, grain=32))
+        ctx.save_for_backward(pooling.sign, mean, *edges)
+        return out, mean, variance
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor | None, ...]:
+        sign, mean, neighbour, centre, indices = ctx.saved_tensors
+        of_outputs = sign, rows_of(grad), moments_gradient(mean, grad_mean, grad_variance, indices.numel())
+        grads = empty(*neighbour.shape), empty(*centre.shape)
+        launch(_backward, len(indices), graph_of(neighbour, centre, indices), of_outputs, graph_of(*grads, indices))
+        return None, *grads, None
+
+
+def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
+    check_edges(edges)
+    check_shapes((pooling.sign, edges.centre.shape[2:]))
+    return with_moments(edges, pooling, *_Pool.apply(pooling, *edges))
