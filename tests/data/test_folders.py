@@ -112,3 +112,18 @@ def test_real_folders(shared):
     assert len({entry.group for entry in entries}) == 40
     official = scan(shared / "data/official_samples/modelnet40_normal_resampled")
     assert [entry.group for entry in official] == ["airplane", "bathtub"]
+
+
+@pytest.mark.parametrize(
+    "output",
+    ["predictions/z_labelled.ply", "predictions/cup/z_labelled_2.csv", "out/a_labelled.ply", "cup/a_labelled.ply"],
+)
+def test_what_predict_wrote_is_no_data(output, tmp_path):
+    make(tmp_path, ["cup/a.stl", "pen/b_labelled.ply", output])
+    with pytest.warns(UserWarning, match="as output of predict"):
+        assert places(tmp_path) == {"cup/a.stl": (None, "cup"), "pen/b_labelled.ply": (None, "pen")}
+
+
+def test_a_folder_of_predictions_is_data_when_asked_for(tmp_path):
+    make(tmp_path, ["predictions/a_labelled.ply"])
+    assert places(tmp_path / "predictions") == {"a_labelled.ply": (None, None)}

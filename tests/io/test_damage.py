@@ -4,6 +4,7 @@ import io
 import struct
 import warnings
 
+import laspy
 import numpy as np
 import pypcd4
 import pytest
@@ -119,3 +120,24 @@ def test_paths_that_are_no_cloud(tmp_path):
     for name, cause in [("gone.ply", "No such file"), ("a.ply", "is a folder"), ("a.docx", "not a known kind")]:
         with pytest.raises(PointweaveError, match=f"{name}: .*{cause}"):
             read(tmp_path / name)
+
+
+@pytest.mark.parametrize("count", [300, 210_000])
+def test_laz_chunks_that_claim_gigabytes(count, tmp_path):
+    write(path := tmp_path / "a.laz", Cloud(np.random.default_rng(0).random((count, 3))))
+    whole = path.read_bytes()
+    [start] = struct.unpack_from("<I", whole, 96)
+    [table] = struct.unpack_from("<q", whole, start)
+    for place, cause in {table + 4: "4,000,000,000 chunks", start + 8 + 30 + 4: "longer than the room"}.items():
+        path.write_bytes(whole[:place] + struct.pack("<I", 4_000_000_000) + whole[place + 4 :])
+        with pytest.raises(PointweaveError, match=f"a.laz: is damaged.*{cause}"):
+            read(path)
+
+
+@pytest.mark.parametrize("point_format", range(11))
+def test_sound_laz_chunks_pass_in_every_point_format(point_format, tmp_path):
+    las = laspy.create(point_format=point_format)
+    las.add_extra_dim(laspy.ExtraBytesParams("label", "u2"))
+    las.X = np.arange(50_001)  # two chunks
+    las.write(tmp_path / "a.laz", laz_backend=laspy.LazBackend.Laszip)
+    np.testing.assert_array_equal(read(tmp_path / "a.laz").points[:, 0], las.x)

@@ -64,3 +64,8 @@ def test_face_labels_survive_prediction(tmp_path):
     write(tmp_path / "out.ply", cloud, np.arange(6))
     assert read(tmp_path / "out.ply").labels.tolist() == list(range(6))
     assert np.array_equal(read(tmp_path / "out.ply", label="original_label").face_labels, cloud.face_labels)
+
+
+def test_words_are_trimmed_and_composed_but_keep_their_case(tmp_path):
+    write(tmp_path / "a.npy", Cloud(np.eye(4, 3)), np.array(["Tür", " Tu\u0308r\u00a0", "tür", " "]))
+    assert read(tmp_path / "a.npy").labels.tolist() == ["Tür", "Tür", "tür", ""]

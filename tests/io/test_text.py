@@ -122,3 +122,27 @@ def test_rows_with_no_coordinates_at_all_keep_their_place(table):
 def test_decimal_commas_beside_words(table):
     cloud = table("x;y;z;part\n1,5;2;3;St. 1,2\n;;;\n4;5,25;6;b\n")
     assert cloud.points.tolist() == [[1.5, 2, 3], [4, 5.25, 6]] and cloud.labels.tolist() == ["St. 1,2", "b"]
+
+
+@pytest.mark.parametrize("between", ["# scan 2, 1.5 m up\n", ";;;\n", '"";"";""\n', "\n  // note\n"])
+def test_lines_between_the_points_need_no_walk_through_the_table(table, between, monkeypatch):
+    monkeypatch.delattr("pointweave.io.formats.text._Reader.read_line_by_line")
+    assert table(ROWS.replace(",", ";").replace(".", ",").replace("\n", f"\n{between}")).points.tolist() == POINTS
+
+
+@pytest.mark.parametrize(
+    "text", ["987;1,234;5\n12;2,500;7\n", 'x,y,z\n987,"1,234",5\n', "1 2 3\n" * 5000 + "1,234 2 3\n"]
+)
+def test_a_comma_that_may_group_thousands_is_refused_where_the_shape_depends_on_it(table, text):
+    with pytest.raises(PointweaveError, match=r"line \d+ has '1,234', whose comma may mark decimals or thousands"):
+        table(text)
+
+
+def test_a_comma_that_may_group_thousands_is_reported_where_only_the_unit_depends_on_it(table):
+    with pytest.warns(UserWarning, match="line 1 has '1,234'.* read as a decimal mark"):
+        assert table("1,234;12,500;0\n").points.tolist() == [[1.234, 12.5, 0]]
+
+
+@pytest.mark.parametrize("other", ["0,500", "2,5", "1000,250", "2,5001"])
+def test_another_number_settles_what_a_comma_means(table, other):
+    assert table(f"987;1,234;5\n1;2;{other}\n").points[0].tolist() == [987, 1.234, 5]

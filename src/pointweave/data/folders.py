@@ -18,6 +18,8 @@ Split = Literal["train", "val", "test"]
 Parts = tuple[str, ...]  # a path below the root
 Place = tuple[Split | None, str | None]  # a split and a group
 
+OUTPUT_FOLDER, OUTPUT_MARK = "predictions", "_labelled"  # how `predict` names what it writes
+
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(["train", "training", "trn"], "train"),
     **dict.fromkeys(["val", "valid", "validation", "validate", "validating", "dev", "eval", "evaluation"], "val"),
@@ -26,6 +28,7 @@ _SPLITS: dict[str, Split] = {
 _LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN")
 _ALSO_FOR_PROSE = (".txt", ".csv", ".tsv")
 _PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|citation|changelog)([\W_].*)?", re.IGNORECASE)
+_OUTPUT = re.compile(rf"(.+){OUTPUT_MARK}(_\d+)?\.\w+")
 _THREE_NUMBERS = re.compile(rb'(?:^|[\s,;|"])(?:(?:[-+]?[\d.][\d.eE+-]*|nan|NaN)(?:[ \t,;|"]+|\r|$)){3}', re.MULTILINE)
 
 
@@ -50,7 +53,7 @@ def find_clouds(folder: str | Path) -> list[Path]:
 def scan(root: str | Path) -> list[Entry]:
     """Every cloud file under `root`, sorted, with the split and group that its folders give it."""
     root = Path(root)
-    files = _cloud_files(root)
+    files = _without_outputs(root, _cloud_files(root))
     places = _read_layout(root, {parts[:-1]: parts[-1] for parts in files})
     return [Entry(root.joinpath(*parts), *places[parts[:-1]]) for parts in files]
 
@@ -90,6 +93,21 @@ def _cloud_files(root: Path) -> list[Parts]:
         if not (files := list(_walk(root, (), frozenset()))):
             raise ValueError(f"holds no point clouds or meshes; their names end in {' '.join(sorted(SUFFIXES))}")
     return files
+
+
+def _without_outputs(root: Path, files: list[Parts]) -> list[Parts]:
+    """A model's answers are no data. People call their own work "labelled" too, so the name alone is not enough."""
+    stems = {parts[-1].rpartition(".")[0] for parts in files}
+    outputs = {
+        parts
+        for parts in files
+        if (named := _OUTPUT.fullmatch(parts[-1])) and (OUTPUT_FOLDER in parts or named[1] in stems)
+    }
+    if len(outputs) in (0, len(files)):
+        return files
+    more = f" and {len(outputs) - 1:,} more" if len(outputs) > 1 else ""
+    warn(root, f"left out {Path(*min(outputs))}{more} as output of predict; rename any that should count as data")
+    return [parts for parts in files if parts not in outputs]
 
 
 def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Parts]:

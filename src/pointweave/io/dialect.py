@@ -10,7 +10,8 @@ SEPARATORS = (";", "\t", "|", ",", " ")  # a space stands for any run of blanks
 NUMBER = re.compile(r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-nan(ind)", "1.#QNAN", "-1.#IND"])
 NUMBER_ADVICE = "use one decimal mark throughout, a leading minus, and no units or thousands separators"
-_COMMENT = re.compile(r"\s*(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's error, not a comment
+COMMENT = re.compile(r"\s*+(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's error, not a comment
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
 
@@ -20,7 +21,11 @@ class Dialect(NamedTuple):
 
 
 def is_comment(line: str) -> bool:
-    return _COMMENT.match(line) is not None
+    return COMMENT.match(line) is not None
+
+
+def may_be_thousands(cell: str) -> bool:
+    return _THOUSANDS.fullmatch(cell) is not None
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:

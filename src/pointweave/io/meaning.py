@@ -1,6 +1,7 @@
 """Which columns are normals, colour and labels, and what their values mean."""
 
 import re
+import unicodedata
 
 import numpy as np
 
@@ -51,13 +52,18 @@ def unit_colour(stored: np.ndarray) -> np.ndarray:
     return (colour / (255 if brightest <= 255 else 65535)).clip(0, 1)
 
 
+def tidied(word: str) -> str:
+    """One spelling for words that look the same: accents joined to their letters, and no blanks around."""
+    return unicodedata.normalize("NFC", word).strip()
+
+
 def as_labels(stored: np.ndarray) -> np.ndarray | None:
     """Ids as int64 with -1 for none, or words with "" for none. None if the values are neither."""
     if stored.ndim != 1:
         return None
     if stored.dtype.kind in "SUO":
         distinct, index = np.unique(stored, return_inverse=True)
-        words = [(word.decode() if isinstance(word, bytes) else word).strip() for word in distinct.tolist()]
+        words = [tidied(word.decode() if isinstance(word, bytes) else word) for word in distinct.tolist()]
         if all(re.fullmatch(r"(-?\d{1,18})?", word) for word in words):
             return np.array([int(word or -1) for word in words], np.int64)[index]
         return np.array(["" if word == "-1" else word for word in words])[index]

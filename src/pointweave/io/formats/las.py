@@ -1,40 +1,39 @@
 """LAS and LAZ, through laspy. Labels go into an extra dimension, since `classification` holds as few as 32 values."""
 
 import copy
-import os
 import struct
 from pathlib import Path
+from typing import BinaryIO
 
 import laspy
 import numpy as np
 from laspy.vlrs.vlrlist import VLRList
 
 from pointweave.io import names, words
-from pointweave.io.failures import parsing_as
+from pointweave.io.failures import Refusal, parsing_as
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.table import Columns, Table, fits, flattened, narrowed
 
 _WORDS_RECORD = "pointweave"
 _LONGEST_RECORD = 65535
 _WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
-_IMPORTED_BY = os.getpid()
-
-
-def _backends(count: int) -> list[laspy.LazBackend]:
-    """LASzip reads every version, and is steadier on damaged data. lazrs is for large files, where its threads pay."""
-    use_threads = count > 200_000 and os.getpid() == _IMPORTED_BY  # they do not survive a fork
-    return [laspy.LazBackend.LazrsParallel] * use_threads + [laspy.LazBackend.Laszip]
+# lazrs returns wrong points from damaged data, where LASzip objects. LASzip also reads every version.
+_CODEC = laspy.LazBackend.Laszip
+_UNCHUNKED, _LAYERED = 1, 3  # kinds of LAZ compression
+_LAYERS = {6: 9, 7: 10, 8: 11, 9: 10, 10: 12}  # of a compressed chunk, by point format; each extra byte adds one
 
 
 def read(path: Path) -> Table:
     _check_record_counts(path)
     with path.open("rb") as file:
         with parsing_as("a LAS file"):
-            reader = laspy.LasReader(file)
+            reader = laspy.LasReader(file, laz_backend=_CODEC)
         header = reader.header
         count = check_count(header.point_count)
-        reader.laz_backend = _backends(count)
-        if not header.are_points_compressed:
+        if header.are_points_compressed:
+            with path.open("rb") as again, parsing_as("a LAS file"):
+                _check_chunks(again, header, path.stat().st_size)
+        else:
             check_complete(count, max(path.stat().st_size - header.offset_to_point_data, 0) // header.point_format.size)
         with parsing_as("a LAS file"):
             # In chunks, so that a false count fails before it is allocated.
@@ -62,6 +61,32 @@ def _check_record_counts(path: Path) -> None:
     )
     if start.startswith(b"LASF") and records * 54 > path.stat().st_size:
         raise ValueError(f"is cut short or damaged: its header declares {records:,} records")
+
+
+def _check_chunks(file: BinaryIO, header: laspy.LasHeader, size: int) -> None:
+    """The decoder allocates whatever a file's chunks claim, and ends the process if it cannot."""
+
+    def numbers(layout: str, place: int) -> tuple[int, ...]:
+        if not 0 <= place <= size - struct.calcsize(layout):
+            raise Refusal("is cut short or damaged: its compressed data does not fit in it")
+        file.seek(place)
+        return struct.unpack(layout, file.read(struct.calcsize(layout)))
+
+    compressor = header.vlrs.get("LasZipVlr")[0].record_data[0]
+    if compressor == _UNCHUNKED:
+        return
+    [table], place = numbers("<q", header.offset_to_point_data), header.offset_to_point_data + 8
+    if table == -1:  # written as a stream
+        [table] = numbers("<q", size - 8)
+    if (chunks := numbers("<II", table)[1]) > min(header.point_count + 1, size):
+        raise Refusal(f"is damaged: it declares {chunks:,} chunks of compressed data")
+    if compressor == _LAYERED:
+        layout = f"<{1 + _LAYERS[header.point_format.id] + header.point_format.num_extra_bytes}I"
+        while place < table:  # a chunk is one raw point, a count, the sizes of its layers, and the layers
+            place += header.point_format.size
+            place += struct.calcsize(layout) + sum(numbers(layout, place)[1:])
+        if place > table:
+            raise Refusal("is damaged: a chunk of its compressed data is longer than the room for it")
 
 
 def write(path: Path, table: Table) -> None:
@@ -115,7 +140,7 @@ def write(path: Path, table: Table) -> None:
 def _save(path: Path, las: laspy.LasData) -> None:
     is_compressed = path.suffix.lower() == ".laz"
     # Headers should be ASCII, but real ones name their software and survey in any encoding.
-    options = {"do_compress": is_compressed, "laz_backend": _backends(len(las.points)), "encoding_errors": "ignore"}
+    options = {"do_compress": is_compressed, "laz_backend": _CODEC, "encoding_errors": "ignore"}
     try:
         with laspy.open(path, "w", header=las.header, **options) as writer:
             writer.write_points(las.points)

@@ -1,12 +1,14 @@
 """Tables of text, as scanners, CloudCompare and spreadsheets save them."""
 
 import re
+from itertools import compress, count
 from pathlib import Path
 
 import numpy as np
 
 from pointweave.io import names
 from pointweave.io.dialect import (
+    COMMENT,
     MISSING,
     NUMBER,
     NUMBER_ADVICE,
@@ -16,6 +18,7 @@ from pointweave.io.dialect import (
     count_numbers,
     escaped,
     is_comment,
+    may_be_thousands,
     separator_of,
     sniff,
     split,
@@ -28,6 +31,7 @@ from pointweave.io.table import Columns, Table, fields_of, flattened, narrowed
 
 _PTS_COLUMNS = {4: [*names.XYZ, "intensity"], 7: [*names.XYZ, "intensity", *names.COLOUR]}
 _FILLER = ' \t\r\n,;|"\0\x1a'  # all that an empty row of a spreadsheet is made of
+_NO_ROW = re.compile(rf"{COMMENT.pattern}|[{_FILLER}]*+$|\d++\s*+$")  # a comment, an empty row or a count of points
 _CODE = re.compile(r"0\d+|\d{16,}")  # digits that would not survive as a float
 _SUMMARY = re.compile(r"\W*((grand )?totals?|sum|mean|average)\W*?[\s,;|]", re.IGNORECASE)
 _HAS_VALUE = re.compile(r"\d|\b(nan?|inf)\b", re.IGNORECASE)
@@ -37,8 +41,7 @@ _ROWS_AT_ONCE = 100_000
 
 def read(path: Path) -> Table:
     reader = _Reader(path, _lines_of(path))
-    # NumPy is ten times as fast as a walk through the lines, and fastest where it may parse every number itself.
-    columns = reader.read_uniform(reader.numeric) or reader.read_uniform(reader.xyz) or reader.read_line_by_line()
+    columns = reader.read_at_once() or reader.read_line_by_line()
     reader.check(columns)
     return Table(columns, header=(path.suffix.lower(), reader.dialect))
 
@@ -137,14 +140,26 @@ class _Reader:
     def _is_code(self, column: int, cell: str) -> bool:
         return self.is_named and column not in self.xyz and _CODE.fullmatch(cell) is not None
 
-    def read_uniform(self, numeric: list[int]) -> Columns | None:
-        """Read with NumPy, which works where every line is a row and the `numeric` columns have no gaps."""
+    def read_at_once(self) -> Columns | None:
+        """NumPy is ten times as fast as a walk through the lines, and fastest where it parses every number itself."""
+        rows = self.lines[self.start :]
+        if columns := self._read_uniform(rows, self.numeric):
+            return columns
+        others = list(compress(count(), map(_NO_ROW.match, rows)))
+        for offset in others:
+            rows[offset] = ""
+        columns = (self._read_uniform(rows, self.numeric) if others else None) or self._read_uniform(rows, self.xyz)
+        for offset in others if columns else []:
+            self._pass_over(self.start + offset)
+        return columns
+
+    def _read_uniform(self, rows: list[str], numeric: list[int]) -> Columns | None:
+        """This works where every line is a row or blank, and the `numeric` columns have no gaps."""
         separator, decimal = self.dialect
         first = cells_of(self.lines[self.start], separator)
         if len(first) != len(self.names):
             return None
         is_word = [index not in numeric or self._is_code(index, cell) for index, cell in enumerate(first)]
-        rows = self.lines[self.start :]
         if decimal == ",":
             if separator == "," or any(is_word) or any("." in row for row in rows):
                 is_word = [True] * len(first)
@@ -156,7 +171,7 @@ class _Reader:
             records = np.loadtxt(rows, dtype, comments=None, delimiter=delimiter, quotechar='"', ndmin=1)
         except ValueError:
             return None
-        if len(records) < len(rows) and any(row.count('"') % 2 for row in rows):
+        if len(records) < len(rows) and any(row.count('"') % 2 for row in rows if '"' in row):
             return None
         columns = fields_of(records)
         for column, name in enumerate(self.names):
@@ -232,8 +247,30 @@ class _Reader:
             warn(self.path, f"declares {sum(self.declared):,} points, but all of its {len(x):,} were read")
         if not self.is_named and len(self.numeric) > 3 and len(x) > 4 and np.all(np.diff(x[1:]) == 1):
             raise ValueError("its first column counts the rows, so may not be x; add a header such as id,x,y,z")
+        if self.dialect.decimal == ",":
+            self._check_commas()
         if self.skipped:
             warn(self.path, f"skipped {_describe(self.skipped)}")
+
+    def _check_commas(self) -> None:
+        """1,234 is a fraction to some and a thousand to others. Nearly always, another number settles it."""
+        everywhere = range(self.start, len(self.lines))
+        with_commas = [index for index in everywhere if "," in self.lines[index]]
+        sample = {index for lines in (everywhere, with_commas) for index in lines[:: len(lines) // 1000 + 1]}
+        doubtful, has_whole = "", False
+        for index in sorted(sample):
+            cells = [] if _NO_ROW.match(self.lines[index]) else cells_of(self.lines[index], self.dialect.separator)
+            for column, cell in enumerate(cells):
+                if "," in cell and NUMBER.fullmatch(cell) and not may_be_thousands(cell):
+                    return
+                if column in self.xyz and may_be_thousands(cell):
+                    doubtful = doubtful or f"line {index + 1} has {cell!r}, whose comma may mark decimals or thousands"
+                elif column in self.xyz and NUMBER.fullmatch(cell):
+                    has_whole |= bool(cell.strip("+-0"))
+        if doubtful and has_whole:  # the two readings give different shapes, not just different units
+            raise ValueError(f"{doubtful}; save it with decimal points and no thousands separators")
+        if doubtful:
+            warn(self.path, f"{doubtful}; it was read as a decimal mark")
 
 
 def _describe(lines: dict[int, str]) -> str:
