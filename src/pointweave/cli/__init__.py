@@ -3,13 +3,14 @@
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
 from pointweave.cli.demo import demo
 from pointweave.cli.evaluate import evaluate
+from pointweave.cli.inspect import inspect
 from pointweave.cli.predict import predict
 from pointweave.cli.train import train
 from pointweave.config import explain
@@ -23,9 +24,14 @@ app = App(
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )
-for position, (name, command) in enumerate(
-    {"demo": demo, "train": train, "eval": evaluate, "predict": predict}.items()
-):
+_COMMANDS: dict[str, Callable[..., int | None]] = {
+    "demo": demo,
+    "inspect": inspect,
+    "train": train,
+    "eval": evaluate,
+    "predict": predict,
+}
+for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)
 
 

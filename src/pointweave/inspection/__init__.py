@@ -1,0 +1,36 @@
+"""What a file, a data folder or a model holds, and what is wrong with it. Only folders and models need torch."""
+
+from pathlib import Path
+
+from pointweave.config import TaskName
+from pointweave.errors import PointweaveError, blaming
+from pointweave.inspection.report import Report
+from pointweave.io import SUFFIXES
+
+
+def inspect(path: Path, *, label: str | None = None, task: TaskName | None = None, progress: bool = False) -> Report:
+    """A report that is ready for JSON. `label` and `task` are what `train` would be given."""
+    with blaming(path):
+        if not path.exists():
+            raise PointweaveError(f"{path}: no such file or folder")
+    if not path.is_dir() and (path.suffix.lower() in SUFFIXES or not _is_safetensors(path)):
+        from pointweave.inspection.file import inspect_file
+
+        return inspect_file(path, label)
+    from pointweave.checkpoint import MODEL_FILE
+
+    if not path.is_dir() or (path / MODEL_FILE).exists():
+        from pointweave.inspection.model import inspect_model
+
+        return inspect_model(path)
+    from pointweave.inspection.folder import inspect_folder
+
+    return inspect_folder(path, label, task, progress)
+
+
+def _is_safetensors(path: Path) -> bool:
+    """`Model.save` takes any name, but the file always has a length and then JSON."""
+    if path.suffix == ".safetensors" or not path.is_file():
+        return path.is_file()
+    with blaming(path), path.open("rb") as file:
+        return file.read(10)[6:] == b'\0\0{"'

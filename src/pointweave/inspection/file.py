@@ -1,0 +1,54 @@
+"""The report on one cloud or mesh."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pointweave.config import FEATURE_WIDTHS
+from pointweave.inspection.report import Report, check_spelling, noting_warnings, problem
+from pointweave.io import Cloud, read
+
+
+def features_of(cloud: Cloud) -> list[str]:
+    """What `--features` can take from it. A mesh has the normals of its faces."""
+    return [
+        name for name in FEATURE_WIDTHS if getattr(cloud, name) is not None or (name == "normals" and cloud.is_mesh)
+    ]
+
+
+def inspect_file(path: Path, label: str | None) -> Report:
+    problems: list[Report] = []
+    with noting_warnings(problems):
+        cloud = read(path, label=label)
+    finite = cloud.points[np.isfinite(cloud.points).all(axis=1)]
+    bounds = {"min": finite.min(axis=0).tolist(), "max": finite.max(axis=0).tolist()} if len(finite) else None
+    if not bounds:
+        problems.append(problem("no_points", "No point has three finite coordinates, so the file cannot be used."))
+    elif bounds["min"] == bounds["max"]:
+        problems.append(problem("no_shape", "All points lie in one place, so there is no shape to recognise."))
+    if missing := bounds and len(cloud.points) - len(finite):
+        message = f"{missing:,} of the rows lack a coordinate. They are not learnt from, and get no label."
+        problems.append(problem("not_finite", message))
+    labels = _labels_of(cloud)
+    return {
+        "kind": "file",
+        "path": str(path),
+        "points": len(cloud.points),
+        "finite_points": len(finite),
+        "triangles": 0 if cloud.faces is None else len(cloud.faces),
+        "bounds": bounds,
+        "features": features_of(cloud),
+        "fields": list(cloud.fields),
+        "labels": labels,
+        "problems": problems + check_spelling(labels["counts"] if labels else []),
+    }
+
+
+def _labels_of(cloud: Cloud) -> Report | None:
+    on, labels = ("triangles", cloud.face_labels) if cloud.labels is None else ("points", cloud.labels)
+    if labels is None:
+        return None
+    values, uses = np.unique(labels, return_counts=True)
+    counts = dict(zip(map(str, values.tolist()), uses.tolist(), strict=True))
+    unlabelled = counts.pop("-1", 0) + counts.pop("", 0)
+    return {"field": cloud.label_field, "on": on, "counts": counts, "unlabelled": unlabelled}

@@ -1,0 +1,183 @@
+"""The report on a data folder. It is read and planned by the code that `train` runs, which fills its cache too."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from statistics import median
+
+import torch
+
+from pointweave.config import Recipe, TaskName
+from pointweave.data.fingerprints import Register
+from pointweave.data.folders import read_label_names, scan
+from pointweave.data.samples import Sample, Store
+from pointweave.data.splits import fingerprints_of
+from pointweave.errors import PointweaveError
+from pointweave.inspection.file import features_of
+from pointweave.inspection.report import Report, cases, check_spelling, noting_warnings, problem
+from pointweave.inspection.sizes import differing_in_size
+from pointweave.io import read
+from pointweave.tasks import Task
+from pointweave.terminal import counted, track
+from pointweave.training.plan import make_plan, reading_settings
+
+_IMBALANCE = 5  # The largest class over the smallest.
+_SMALL_PART = 0.01  # Of the points of the clouds that have it.
+
+
+def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progress: bool) -> Report:
+    recipe, problems = Recipe.of(label=label, task=asked), list[Report]()
+    with Store(root, reading_settings(recipe), label) as store:
+        with noting_warnings(problems):
+            entries = scan(root)
+            samples, unreadable = store.load(track(entries, "Reading", progress))
+            fields = _count_fields(samples, label, progress)
+        problems += cases("unreadable", "Some files cannot be read. Mend them, or give --skip-bad.", unreadable)
+        learnt = [sample for sample in samples if sample.entry.split != "test"]  # As in train, test decides nothing.
+        task, parts = None, {}
+        try:
+            if all(sample.entry.split == "val" for sample in learnt):
+                raise PointweaveError("there are no training files that can be read")
+            task = make_plan(recipe, learnt, read_label_names(root), torch.device("cpu")).task
+        except PointweaveError as error:
+            problems.append(problem("cannot_train", f"train would stop: {error}"))
+        if task:
+            problems += check_spelling(task.vocabulary.names) + _check_test_split(samples, task, store)
+        if task and task.name == "segmentation":
+            parts = _count_parts(learnt, task, store)
+            problems += _check_parts(parts)
+        else:
+            problems += _check_sizes(learnt, store)
+    return {
+        "kind": "folder",
+        "path": str(root),
+        "task": task and task.name,
+        "files": len(entries),
+        "formats": Counter(entry.path.suffix.lower() for entry in entries),
+        **_summary(samples),
+        **fields,
+        "label_fields": Counter(sample.label_field for sample in samples if sample.label_field),
+        "classes": {group: _summary(members) for group, members in _by_group(samples).items()},
+        "parts": parts,
+        "problems": problems + _check_balance(learnt) + _check_copies(samples),
+    }
+
+
+def _by_group(samples: list[Sample]) -> dict[str, list[Sample]]:
+    groups = defaultdict(list)
+    for sample in samples:
+        if sample.entry.group:
+            groups[sample.entry.group].append(sample)
+    return dict(sorted(groups.items()))
+
+
+def _summary(samples: list[Sample]) -> Report:
+    def span(values: list[float]) -> Report | None:
+        return {"min": min(values), "median": median(values), "max": max(values)} if values else None
+
+    splits = Counter(sample.entry.split for sample in samples)
+    return {
+        "clouds": len(samples),
+        "splits": {split: splits[split] for split in ("train", "val", "test") if split in splits},
+        "points": span([sample.count for sample in samples]),
+        "radius": span([sample.radius for sample in samples]),
+    }
+
+
+def _count_fields(samples: list[Sample], label: str | None, progress: bool) -> Report:
+    """How many files have each. The cache keeps only what training needs, so this opens them again."""
+    features, fields = Counter[str](), Counter[str]()
+    for sample in track(samples, "Listing fields", progress):
+        cloud = read(sample.entry.path, label=label)
+        features.update(features_of(cloud))
+        fields.update(cloud.fields.keys())
+    return {"features": features, "fields": fields}
+
+
+def _count_parts(samples: list[Sample], task: Task, store: Store) -> Report:
+    """For each part, the clouds that have it, and its mean share of the points that a network is shown of them."""
+    clouds, shares = Counter[int](), Counter[int]()
+    for sample in samples:
+        codes = store.pool(sample)[1].codes
+        uses = codes[codes >= 0].bincount(minlength=len(sample.labels))
+        numbers = [task.numbers[label] for label in sample.labels]
+        clouds.update(numbers)
+        shares.update(dict(zip(numbers, (uses / len(codes)).tolist(), strict=True)))
+    return {
+        name: {"label": label, "clouds": clouds[number], "share": shares[number] / clouds[number]}
+        for number, (label, name) in enumerate(zip(task.vocabulary.labels, task.vocabulary.names, strict=True))
+    }
+
+
+def _check_parts(parts: Report) -> list[Report]:
+    return cases(
+        "small_parts",
+        "Some parts have very few points, and may be missed. Raise --points, or merge them with a neighbour.",
+        (f"{name}: {part['share']:.2%} of the points" for name, part in parts.items() if part["share"] < _SMALL_PART),
+    )
+
+
+def _check_balance(samples: list[Sample]) -> list[Report]:
+    counts = Counter(sample.entry.group for sample in samples).most_common()
+    if not counts:
+        return []
+    largest, most = counts[0]
+    return cases(
+        "imbalance",
+        f"The classes are imbalanced: {largest!r} has {most:,} clouds to learn from, and some have far fewer. "
+        "Add to those, and go by the scores of each class, not by accuracy.",
+        (f"{name}: {counted(count, 'cloud')}" for name, count in reversed(counts) if count * _IMBALANCE <= most),
+    )
+
+
+def _check_sizes(samples: list[Sample], store: Store) -> list[Report]:
+    pairs = differing_in_size(samples, store)
+    return cases(
+        "size",
+        "Some classes differ mainly in size, which a model ignores by default. "
+        "If all files are in one unit, train with --keep-scale.",
+        (f"{large} is {ratio:.1f} times the size of {small}" for large, small, ratio in pairs),
+    )
+
+
+def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[Report]:
+    def refusals() -> Iterator[str]:
+        for sample in samples:
+            if sample.entry.split == "test":
+                try:
+                    task.target(sample.entry.group, store.pool(sample)[1], sample.entry.path)
+                    task.choose_category(None, sample.entry.group, sample.entry.path)
+                except PointweaveError as error:
+                    yield str(error)
+
+    return cases("cannot_score", "eval would refuse some test files. Mend them, or give it --skip-bad.", refusals())
+
+
+def _check_copies(samples: list[Sample]) -> list[Report]:
+    prints = fingerprints_of(samples)
+    register = Register(prints, sized=False)
+    leaked, conflicting, repeated = [], [], []
+    for place, (sample, found) in enumerate(zip(samples, prints, strict=True)):
+        copies = sorted(register.find(found).tolist())
+        if len(copies) < 2 or copies[0] != place:
+            continue
+        entries = [samples[copy].entry for copy in copies]
+        listing = " = ".join(str(entry.path) for entry in entries)
+        in_splits = any(entry.split != sample.entry.split for entry in entries)
+        in_groups = any(entry.group != sample.entry.group for entry in entries)
+        leaked += [listing] * in_splits
+        conflicting += [listing] * in_groups
+        repeated += [listing] * (not in_splits and not in_groups)
+    return [
+        *cases(
+            "leak",
+            "The same cloud is in two splits. No score counts a cloud that was trained on; remove one of each.",
+            leaked,
+        ),
+        *cases(
+            "conflict",
+            "The same cloud, at some scale, is in two classes. Keep it in one, or give --keep-scale if size decides.",
+            conflicting,
+        ),
+        *cases("duplicates", "The same cloud is there more than once, and counts each time. Keep one.", repeated),
+    ]

@@ -1,0 +1,36 @@
+"""The report on a trained model."""
+
+from pathlib import Path
+
+from pointweave.checkpoint import read_checkpoint
+from pointweave.inspection.report import Report, cases, check_spelling, problem
+
+
+def inspect_model(path: Path) -> Report:
+    checkpoint = read_checkpoint(path)
+    card, names = checkpoint.card, checkpoint.card.vocabulary.names
+    validation = card.scores.get("validation") or {}
+    by_class = validation.get("class_accuracy") or validation.get("part_iou") or {}
+    problems = cases(
+        "never_right",
+        "Some classes were never found in the validation clouds. Give them more examples, or train for longer.",
+        (name for name, score in by_class.items() if not score),
+    )
+    if not validation:
+        problems.append(problem("not_validated", "No validation clouds chose this model. Score it with eval."))
+    return {
+        "kind": "model",
+        "path": str(path),
+        "network": card.network,
+        "task": card.task,
+        "parameters": sum(values.numel() for values in checkpoint.network.parameters()),
+        "classes": list(names),
+        "labels": list(card.vocabulary.labels),
+        "categories": {name: [names[part] for part in parts] for name, parts in card.vocabulary.categories.items()},
+        "preprocessing": card.preprocessing.model_dump(mode="json"),
+        "recipe": card.recipe,
+        "trained_on": len(checkpoint.trained_on),
+        "epoch": card.scores.get("epoch"),
+        "validation": validation,
+        "problems": problems + check_spelling(names),
+    }
