@@ -134,13 +134,19 @@ def test_lines_between_the_points_need_no_walk_through_the_table(table, between,
     "text", ["987;1,234;5\n12;2,500;7\n", 'x,y,z\n987,"1,234",5\n', "1 2 3\n" * 5000 + "1,234 2 3\n"]
 )
 def test_a_comma_that_may_group_thousands_is_refused_where_the_shape_depends_on_it(table, text):
-    with pytest.raises(PointweaveError, match=r"line \d+ has '1,234', whose comma may mark decimals or thousands"):
+    with pytest.raises(PointweaveError, match=r"line \d+ has '1,234', whose ',' may mark decimals or thousands"):
         table(text)
 
 
 def test_a_comma_that_may_group_thousands_is_reported_where_only_the_unit_depends_on_it(table):
     with pytest.warns(UserWarning, match="line 1 has '1,234'.* read as a decimal mark"):
         assert table("1,234;12,500;0\n").points.tolist() == [[1.234, 12.5, 0]]
+
+
+def test_a_point_that_may_group_thousands_is_reported_beside_whole_numbers(table):
+    assert table("1.234;12.500;0\n").points.tolist() == [[1.234, 12.5, 0]]
+    with pytest.warns(UserWarning, match="line 1 has '1.234'.* read as a decimal mark"):
+        assert table("1.234;987;0\n").points.tolist() == [[1.234, 987, 0]]
 
 
 @pytest.mark.parametrize("other", ["0,500", "2,5", "1000,250", "2,5001"])

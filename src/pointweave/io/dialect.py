@@ -11,7 +11,7 @@ NUMBER = re.compile(r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|in
 MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-nan(ind)", "1.#QNAN", "-1.#IND"])
 NUMBER_ADVICE = "use one decimal mark throughout, a leading minus, and no units or thousands separators"
 COMMENT = re.compile(r"\s*+(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's error, not a comment
-_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
 

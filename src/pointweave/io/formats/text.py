@@ -1,6 +1,7 @@
 """Tables of text, as scanners, CloudCompare and spreadsheets save them."""
 
 import re
+from collections.abc import Iterator
 from itertools import compress, count
 from pathlib import Path
 
@@ -247,30 +248,37 @@ class _Reader:
             warn(self.path, f"declares {sum(self.declared):,} points, but all of its {len(x):,} were read")
         if not self.is_named and len(self.numeric) > 3 and len(x) > 4 and np.all(np.diff(x[1:]) == 1):
             raise ValueError("its first column counts the rows, so may not be x; add a header such as id,x,y,z")
-        if self.dialect.decimal == ",":
-            self._check_commas()
+        if self.dialect != Dialect(",", "."):  # those who group digits with points do not separate with commas
+            self._check_decimal_mark()
         if self.skipped:
             warn(self.path, f"skipped {_describe(self.skipped)}")
 
-    def _check_commas(self) -> None:
-        """1,234 is a fraction to some and a thousand to others. Nearly always, another number settles it."""
-        everywhere = range(self.start, len(self.lines))
-        with_commas = [index for index in everywhere if "," in self.lines[index]]
-        sample = {index for lines in (everywhere, with_commas) for index in lines[:: len(lines) // 1000 + 1]}
-        doubtful, has_whole = "", False
-        for index in sorted(sample):
-            cells = [] if _NO_ROW.match(self.lines[index]) else cells_of(self.lines[index], self.dialect.separator)
+    def _check_decimal_mark(self) -> None:
+        """1,234 and 1.234 are fractions to some and thousands to others. Nearly always, another number settles it."""
+        separator, mark = self.dialect
+        doubt, has_whole = "", False
+        for index in self._sample_with(mark):
+            cells = [] if _NO_ROW.match(self.lines[index]) else cells_of(self.lines[index], separator)
             for column, cell in enumerate(cells):
-                if "," in cell and NUMBER.fullmatch(cell) and not may_be_thousands(cell):
+                if not NUMBER.fullmatch(cell):
+                    continue
+                if mark in cell and not may_be_thousands(cell):
                     return
-                if column in self.xyz and may_be_thousands(cell):
-                    doubtful = doubtful or f"line {index + 1} has {cell!r}, whose comma may mark decimals or thousands"
-                elif column in self.xyz and NUMBER.fullmatch(cell):
-                    has_whole |= bool(cell.strip("+-0"))
-        if doubtful and has_whole:  # the two readings give different shapes, not just different units
-            raise ValueError(f"{doubtful}; save it with decimal points and no thousands separators")
-        if doubtful:
-            warn(self.path, f"{doubtful}; it was read as a decimal mark")
+                if column in self.xyz and mark in cell:
+                    doubt = doubt or f"line {index + 1} has {cell!r}, whose '{mark}' may mark decimals or thousands"
+                elif column in self.xyz:
+                    has_whole |= bool(cell.strip("+-0"))  # then the two readings differ in shape, not just in unit
+        if doubt and has_whole and mark == ",":
+            raise ValueError(f"{doubt}; save it with decimal points and no thousands separators")
+        if doubt and (has_whole or mark == ","):
+            warn(self.path, f"{doubt}; it was read as a decimal mark")
+
+    def _sample_with(self, mark: str) -> Iterator[int]:
+        """Rows from all through the table, and then from those that hold `mark`, however few they are."""
+        rows = range(self.start, len(self.lines))
+        yield from rows[:: len(rows) // 1000 + 1]
+        marked = [index for index in rows if mark in self.lines[index]]
+        yield from marked[:: len(marked) // 1000 + 1]
 
 
 def _describe(lines: dict[int, str]) -> str:
