@@ -1,6 +1,7 @@
 """`pointweave inspect`."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -164,3 +165,10 @@ def test_names_stay_text(command):
     save("灯", "lamp", 2)
     out = command("inspect", "data")[1]
     assert ("[bold]\\x1b[2J{0}" in out, "灯" in out, "\x1b" in out) == (True, True, False)
+
+
+@pytest.mark.xfail(strict=True, reason="terminal.show raises where standard output's encoding lacks a character")
+def test_names_that_the_output_cannot_encode(tmp_path):
+    write(path := tmp_path / "a.csv", pw.Cloud(np.eye(3)), np.array(["灯", "a", "b"]))
+    line, windows = [sys.executable, "-m", "pointweave", "inspect", path], {"PYTHONIOENCODING": "cp1252"}
+    assert b"No problems found." in subprocess.check_output(line, env=os.environ | windows)

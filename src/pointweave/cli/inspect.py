@@ -70,6 +70,8 @@ def _describe_folder(report: Report) -> Iterator[str]:
         yield "Radius: {min:.4g} to {max:.4g}, median {median:.4g}".format(**report["radius"])
     for title, name in {"Features": "features", "Label fields": "label_fields", "Other fields": "fields"}.items():
         yield f"{title}: {_counts(report[name])}"
+    if report["fields"] and not report["label_fields"]:
+        yield "If one of those labels the points, name it with --label."
     if report["classes"]:
         rows = {
             name: [f"{count:,}" for count in (one["clouds"], *(one["splits"].get(s, 0) for s in report["splits"]))]
