@@ -115,9 +115,13 @@ def test_classes_that_differ_only_in_size(inspect):
 
 
 def test_small_parts_and_two_spellings(inspect):
-    for number, body in enumerate(["body", "Body"]):
+    for number in range(2):
         points = np.random.default_rng(number).random((200, 3))
-        write(f"data/{number}.csv", pw.Cloud(points, intensity=points[:, 0]), np.array(["pin"] + [body] * 199))
+        write(
+            f"data/{number}.csv",
+            pw.Cloud(points, intensity=points[:, 0]),
+            np.array(["pin"] + ["body"] * 99 + ["Body"] * 100),
+        )
     report = inspect("data")
     details = {kind: problem["details"] for kind, problem in report["problems"].items()}
     assert details == {"small_parts": ["pin: 0.50% of the points"], "spelling": ["'Body' and 'body'"]}
@@ -167,7 +171,6 @@ def test_names_stay_text(command):
     assert ("[bold]\\x1b[2J{0}" in out, "灯" in out, "\x1b" in out) == (True, True, False)
 
 
-@pytest.mark.xfail(strict=True, reason="terminal.show raises where standard output's encoding lacks a character")
 def test_names_that_the_output_cannot_encode(tmp_path):
     write(path := tmp_path / "a.csv", pw.Cloud(np.eye(3)), np.array(["灯", "a", "b"]))
     line, windows = [sys.executable, "-m", "pointweave", "inspect", path], {"PYTHONIOENCODING": "cp1252"}

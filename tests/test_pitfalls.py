@@ -395,9 +395,7 @@ def test_an_unnamed_column_is_not_taken_for_labels_unasked(command, random):
     "other",
     [
         " Hu\u0308tchen ",
-        pytest.param(
-            "hütchen", marks=pytest.mark.xfail(strict=True, reason="Segmentation.survey compares letter case")
-        ),
+        "hütchen",
     ],
 )
 def test_one_word_in_two_spellings_is_one_part(random, other):

@@ -1,3 +1,3 @@
-from pointweave.cli import main
+from pointweave.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -1,7 +1,8 @@
 """Classification and segmentation: vocabulary, targets, loss, decisions and scores. Only this file tells them apart."""
 
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,12 +10,25 @@ import torch
 from torch import Tensor
 
 from pointweave import metrics, ops
-from pointweave.config import MAX_CLASSES, Label, Scores, TaskName, Vocabulary
+from pointweave.config import Label, Scores, TaskName, Vocabulary
 from pointweave.data.preprocessing import Prepared, finite_rows
 from pointweave.data.samples import PointLabels, Sample
+from pointweave.data.vocabulary import class_vocabulary, fold, part_vocabulary
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud
 from pointweave.results import ClassPrediction, PartPrediction, Prediction
+
+
+class _Index:
+    """Finds a name's place in a list, if need be in another letter case."""
+
+    def __init__(self, known: Sequence[Label]) -> None:
+        uses = Counter(map(fold, known))
+        self._exact = {name: place for place, name in enumerate(known)}
+        self._folded = {fold(name): place for name, place in self._exact.items() if uses[fold(name)] == 1}
+
+    def __call__(self, name: Label | None) -> int | None:
+        return None if name is None else self._exact.get(name, self._folded.get(fold(name)))
 
 
 class Task(ABC):
@@ -28,14 +42,15 @@ class Task(ABC):
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.categories = vocabulary, list(vocabulary.categories)
-        self.numbers = {label: number for number, label in enumerate(vocabulary.labels)}
-        self.allowed = torch.full((len(self.categories) or 1, len(vocabulary.labels)), not self.categories)
+        self.size, self.number = len(vocabulary.labels), _Index(vocabulary.labels)
+        self._category_number = _Index(self.categories)
+        self.allowed = torch.full((len(self.categories) or 1, self.size), not self.categories)
         for row, parts in zip(self.allowed, vocabulary.categories.values(), strict=False):
             row[list(parts)] = True
 
-    @classmethod
+    @staticmethod
     @abstractmethod
-    def survey(cls, samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+    def survey(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
         """What these samples can teach. `names` are those of labels.json."""
 
     @abstractmethod
@@ -61,23 +76,21 @@ class Task(ABC):
     def score(self, tallies: list[metrics.Tally]) -> Scores: ...
 
     def network_options(self) -> dict[str, Any]:
-        return {"num_classes": len(self.numbers)} | (
-            {"num_categories": len(self.categories)} if self.categories else {}
-        )
+        return {"num_classes": self.size} | ({"num_categories": len(self.categories)} if self.categories else {})
 
     def choose_category(self, given: str | None, folder: str | None, origin: object) -> str | None:
         """The object category that the user gave, or else that the folder names. None if the model has none."""
         if not self.categories:
             return None
-        if found := _match(folder if given is None else given, self.categories):
-            return found
+        if (number := self._category_number(folder if given is None else given)) is not None:
+            return self.categories[number]
         problem = f"{origin}: needs --category" if given is None else f"there is no category {given!r}"
         raise PointweaveError(f"{problem}; the model knows {', '.join(self.categories)}")
 
     def category_numbers(self, categories: list[str | None], device: torch.device) -> Tensor | None:
         if not self.categories:
             return None
-        return torch.tensor([self.categories.index(str(name)) for name in categories], device=device)
+        return torch.tensor([self._category_number(name) for name in categories], device=device)
 
     def log_probabilities(self, logits: Tensor, categories: Tensor | None) -> Tensor:
         """Over the classes that each cloud's category has; minus infinity for the rest."""
@@ -95,37 +108,15 @@ class Task(ABC):
         return losses.where(target >= 0, 0).sum() / (target >= 0).sum().clamp_min(1)
 
 
-def _match(name: str | None, known: list[str]) -> str | None:
-    """The known name that is the same, if need be in another letter case."""
-    if name is None or name in known:
-        return name
-    alike = [candidate for candidate in known if candidate.casefold() == name.casefold()]
-    return alike[0] if len(alike) == 1 else None
-
-
-def _check_count(count: int, what: str) -> None:
-    if count > MAX_CLASSES:
-        raise PointweaveError(f"the data has {count:,} {what}, and the limit is {MAX_CLASSES:,}")
-
-
 class Classification(Task):
     name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
     default_points, default_draws = 1024, 8_000
-
-    @classmethod
-    def survey(cls, samples: list[Sample], names: dict[int, str]) -> Vocabulary:
-        classes = sorted({sample.entry.group for sample in samples if sample.entry.group})
-        if len(classes) < 2:
-            found = f"only one class, {classes[0]!r}" if classes else "no class folders and no labels on its points"
-            raise PointweaveError(f"the data has {found}: put the files of each of two or more classes in a sub-folder")
-        _check_count(len(classes), "classes")
-        return Vocabulary(labels=tuple(classes), names=tuple(classes))
+    survey = staticmethod(class_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
-        name = group if group in self.numbers else _match(group, list(self.vocabulary.names))
-        if name is None:
+        if (number := self.number(group)) is None:
             raise PointweaveError(f"{origin}: is in no folder of a known class ({', '.join(self.vocabulary.names)})")
-        return torch.tensor(self.numbers[name])
+        return torch.tensor(number)
 
     def views(self, pool: int, points: int) -> int:
         return 1
@@ -147,32 +138,7 @@ class Classification(Task):
 class Segmentation(Task):
     name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
     default_points, default_draws = 512, 20_000
-
-    @classmethod
-    def survey(cls, samples: list[Sample], names: dict[int, str]) -> Vocabulary:
-        parts: dict[str | None, set[Label]] = defaultdict(set)
-        for sample in samples:
-            parts[sample.entry.group].update(sample.labels)
-        if bare := [sample for sample in samples if not sample.labels]:
-            raise PointweaveError(
-                f"{bare[0].entry.path}: has no labelled points; --label names the field that has them"
-            )
-        examples = {type(sample.labels[0]): sample.entry.path for sample in samples}
-        if len(examples) > 1:
-            raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
-        labels = sorted(set().union(*parts.values()))
-        if len(labels) < 2:
-            raise PointweaveError(
-                f"all points in the data have one label, {labels[0]!r}: segmentation needs two or more"
-            )
-        _check_count(len(labels), "different labels")
-        numbers = {label: number for number, label in enumerate(labels)}
-        categories = {str(group): tuple(sorted(map(numbers.__getitem__, own))) for group, own in parts.items()}
-        shown = [names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
-        repeated = {name for name, uses in Counter(shown).items() if uses > 1}
-        shown = [f"{name} ({label})" if name in repeated else name for name, label in zip(shown, labels, strict=True)]
-        # A single category tells the network nothing, and predicting should not have to ask for it.
-        return Vocabulary(labels=tuple(labels), names=tuple(shown), categories=categories if len(parts) > 1 else {})
+    survey = staticmethod(part_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
         if not labels.distinct:
@@ -182,7 +148,7 @@ class Segmentation(Task):
                 f"{origin}: has labels like {labels.distinct[0]!r}, but the model's are like {example!r}"
             )
         # A label that the model never saw takes a number past its outputs, so it counts as missed.
-        numbers = [self.numbers.get(label, len(self.numbers) + i) for i, label in enumerate(labels.distinct)]
+        numbers = [self.size + i if n is None else n for i, n in enumerate(map(self.number, labels.distinct))]
         return torch.tensor([*numbers, -1])[labels.codes]
 
     def views(self, pool: int, points: int) -> int:

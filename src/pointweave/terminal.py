@@ -22,7 +22,8 @@ def say(message: object) -> None:
 
 def show(result: object) -> None:
     """Results go to standard output, and nothing else does."""
-    print(printable(result), flush=True)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(printable(result).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def counted(count: int, noun: str) -> str:

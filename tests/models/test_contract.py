@@ -1,11 +1,12 @@
 """What every network must do."""
 
+import contextlib
 import copy
 
 import pytest
 import torch
 
-from pointweave import PointweaveError, create_model
+from pointweave import PointweaveError, create_model, ops
 from pointweave.models import NETWORKS
 
 every_network = pytest.mark.parametrize(
@@ -84,3 +85,22 @@ def test_unknown_names_are_refused_with_the_choices():
         create_model("resnet", num_classes=2)
     with pytest.raises(PointweaveError, match="only for classification"):
         create_model("dgcnn", "segmentation", num_classes=2)
+
+
+@every_network
+def test_nothing_is_tied_to_the_cpu(name, task, monkeypatch):
+    """Torch refuses to mix its meta device with the CPU, as it does a GPU. It has no autocast, though."""
+    monkeypatch.setattr(torch, "autocast", lambda *args, **options: contextlib.nullcontext())
+    network = create_model(name, task, num_classes=5).to("meta")
+    network(torch.empty(2, 12, 3, device="meta")).sum().backward()
+    assert all(p.grad.is_meta for p in network.parameters())
+
+
+def test_tcenet_segmenter_fuses_its_levels_as_one_dense_layer_would():
+    network, points = create_model("tcenet", "segmentation", num_classes=5).double(), torch.randn(2, 64, 3).double()
+    fine, *coarse, shape = (
+        torch.randn(2, *size).double() for size in [(64, 128), (16, 128), (4, 256), (2, 512), (1, 1024)]
+    )
+    spread = [ops.interpolate(x, points[:, : x.shape[1]], points) for x in coarse]
+    plain = network.fuse(torch.cat([fine, *spread, shape.expand(-1, 64, -1)], -1))
+    torch.testing.assert_close(network._fuse(points, fine, coarse, shape), plain)

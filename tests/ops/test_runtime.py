@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from pointweave.layers import ChannelEncoder
-from pointweave.ops.cpu import runtime, simd
+from pointweave.ops.cpu import simd, threads
 
 
 @pytest.fixture
@@ -22,9 +22,9 @@ def job():
 
 @pytest.fixture
 def restore_threads():
-    threads = torch.get_num_threads()
+    count = torch.get_num_threads()
     yield
-    torch.set_num_threads(threads)
+    torch.set_num_threads(count)
 
 
 def test_eight_threads_get_one_answer(job):
@@ -33,18 +33,23 @@ def test_eight_threads_get_one_answer(job):
         assert all(torch.equal(found, wanted) for found in pool.map(lambda _: job(), range(40)))
 
 
-@pytest.mark.parametrize("threads", [1, 3, 7])
-@pytest.mark.parametrize("openmp", [runtime._openmp, None])
-def test_thread_count_and_kind_do_not_change_the_answer(job, threads, openmp, monkeypatch, restore_threads):
+@pytest.mark.parametrize("count", [1, 3, 7])
+@pytest.mark.parametrize("openmp", [threads._openmp, None])
+def test_thread_count_and_kind_do_not_change_the_answer(job, count, openmp, monkeypatch, restore_threads):
     wanted = job()
-    monkeypatch.setattr(runtime, "_openmp", openmp)
-    torch.set_num_threads(threads)
+    monkeypatch.setattr(threads, "_openmp", openmp)
+    torch.set_num_threads(count)
     assert torch.equal(job(), wanted)
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-def test_forked_workers_after_the_parent_has_used_its_threads(job):
-    wanted = job()
+def test_forked_workers_after_the_parent_has_used_its_threads(job, restore_threads):
+    torch.set_num_threads(2)
+    wanted, fork = job(), multiprocessing.get_context("fork")
+    child = fork.Process(target=lambda: sys.exit(not torch.equal(job(), wanted)), daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
     loader = torch.utils.data.DataLoader(
         range(4), collate_fn=lambda _: job(), num_workers=2, multiprocessing_context="fork", timeout=60
     )
@@ -57,7 +62,7 @@ def test_an_error_on_a_thread_reaches_the_caller(restore_threads):
 
     torch.set_num_threads(2)
     with pytest.raises(KeyboardInterrupt):
-        runtime.launch(failing, 2)
+        threads.launch(failing, 2)
 
 
 def test_a_second_process_compiles_nothing(job):

@@ -88,3 +88,5 @@ def test_bad_arguments_are_refused():
         ops.farthest_point_sample(points, 2, torch.tensor([0, 10]))
     with pytest.raises(ValueError, match="need"):
         ops.knn(points, points[:1], 3)
+    with pytest.raises(ValueError, match="need"):
+        ops.knn(points, points[:, :0], 3)

@@ -1,5 +1,6 @@
 """The `pointweave` command. Each command imports what is heavy only when it runs, so that `--help` is instant."""
 
+import gc
 import os
 import sys
 import warnings
@@ -53,3 +54,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("Interrupted.")
         return 130
+
+
+def run() -> int:
+    """`main`, as a whole process. Collecting garbage among torch's modules is a fifth of a short command's time."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status

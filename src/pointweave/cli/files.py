@@ -4,11 +4,9 @@ import os
 from itertools import count
 from pathlib import Path
 
-from pointweave.data.folders import find_clouds
+from pointweave.data.folders import OUTPUT_MARK, find_clouds
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io import output_suffix
-
-_MARK = "_labelled"
 
 
 def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], list[PointweaveError]]:
@@ -25,7 +23,7 @@ def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], li
             continue
         # Earlier outputs inside the folder are not inputs.
         folder, outputs = path.resolve(), out.resolve()
-        earlier = {name for name in found if _MARK in name.stem and outputs in (folder / name).parents}
+        earlier = {name for name in found if OUTPUT_MARK in name.stem and outputs in (folder / name).parents}
         files |= {path / name: name for name in found if name not in earlier or len(earlier) == len(found)}
     return files, problems
 
@@ -46,7 +44,7 @@ class Outputs:
 
     def claim(self, file: Path) -> Path:
         base, suffix = self._folder / self._inputs[file], self._suffix or output_suffix(file)
-        names = (base.with_name(f"{base.stem}{_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
+        names = (base.with_name(f"{base.stem}{OUTPUT_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
         with blaming(base.parent):
             path = next(p for p in names if self._key(p) not in self._taken and (self._overwrite or not p.exists()))
             path.parent.mkdir(parents=True, exist_ok=True)

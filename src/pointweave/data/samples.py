@@ -41,6 +41,8 @@ class Sample:
     fingerprint: list[float]
     labels: list[Label]
     label_field: str | None
+    features: list[str]  # Those that the file has, used or not.
+    fields: list[str]
 
 
 class Store:
@@ -86,6 +88,8 @@ class Store:
             "fingerprint": fingerprint(cloud, self._settings.up).tolist(),
             "labels": labels.distinct,
             "label_field": cloud.label_field,
+            "features": cloud.features,
+            "fields": list(cloud.fields),
             "warnings": [str(warning.message) for warning in caught],
         }
         return facts, torch.cat([prepared.pool, labels.codes[prepared.rows, None]], 1).numpy().tobytes()

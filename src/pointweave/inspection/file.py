@@ -4,16 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pointweave.config import FEATURE_WIDTHS
 from pointweave.inspection.report import Report, check_spelling, noting_warnings, problem
 from pointweave.io import Cloud, read
-
-
-def features_of(cloud: Cloud) -> list[str]:
-    """What `--features` can take from it. A mesh has the normals of its faces."""
-    return [
-        name for name in FEATURE_WIDTHS if getattr(cloud, name) is not None or (name == "normals" and cloud.is_mesh)
-    ]
 
 
 def inspect_file(path: Path, label: str | None) -> Report:
@@ -37,7 +29,7 @@ def inspect_file(path: Path, label: str | None) -> Report:
         "finite_points": len(finite),
         "triangles": 0 if cloud.faces is None else len(cloud.faces),
         "bounds": bounds,
-        "features": features_of(cloud),
+        "features": cloud.features,
         "fields": list(cloud.fields),
         "labels": labels,
         "problems": problems + check_spelling(labels["counts"] if labels else []),

@@ -13,10 +13,8 @@ from pointweave.data.folders import read_label_names, scan
 from pointweave.data.samples import Sample, Store
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
-from pointweave.inspection.file import features_of
 from pointweave.inspection.report import Report, cases, check_spelling, noting_warnings, problem
 from pointweave.inspection.sizes import differing_in_size
-from pointweave.io import read
 from pointweave.tasks import Task
 from pointweave.terminal import counted, track
 from pointweave.training.plan import make_plan, reading_settings
@@ -31,7 +29,6 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         with noting_warnings(problems):
             entries = scan(root)
             samples, unreadable = store.load(track(entries, "Reading", progress))
-            fields = _count_fields(samples, label, progress)
         problems += cases("unreadable", "Some files cannot be read. Mend them, or give --skip-bad.", unreadable)
         learnt = [sample for sample in samples if sample.entry.split != "test"]  # As in train, test decides nothing.
         task, parts = None, {}
@@ -55,7 +52,8 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         "files": len(entries),
         "formats": Counter(entry.path.suffix.lower() for entry in entries),
         **_summary(samples),
-        **fields,
+        "features": Counter(name for sample in samples for name in sample.features),
+        "fields": Counter(name for sample in samples for name in sample.fields),
         "label_fields": Counter(sample.label_field for sample in samples if sample.label_field),
         "classes": {group: _summary(members) for group, members in _by_group(samples).items()},
         "parts": parts,
@@ -84,23 +82,13 @@ def _summary(samples: list[Sample]) -> Report:
     }
 
 
-def _count_fields(samples: list[Sample], label: str | None, progress: bool) -> Report:
-    """How many files have each. The cache keeps only what training needs, so this opens them again."""
-    features, fields = Counter[str](), Counter[str]()
-    for sample in track(samples, "Listing fields", progress):
-        cloud = read(sample.entry.path, label=label)
-        features.update(features_of(cloud))
-        fields.update(cloud.fields.keys())
-    return {"features": features, "fields": fields}
-
-
 def _count_parts(samples: list[Sample], task: Task, store: Store) -> Report:
     """For each part, the clouds that have it, and its mean share of the points that a network is shown of them."""
-    clouds, shares = Counter[int](), Counter[int]()
+    clouds, shares = Counter[int | None](), Counter[int | None]()
     for sample in samples:
         codes = store.pool(sample)[1].codes
         uses = codes[codes >= 0].bincount(minlength=len(sample.labels))
-        numbers = [task.numbers[label] for label in sample.labels]
+        numbers = list(map(task.number, sample.labels))
         clouds.update(numbers)
         shares.update(dict(zip(numbers, (uses / len(codes)).tolist(), strict=True)))
     return {

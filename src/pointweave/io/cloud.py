@@ -51,6 +51,12 @@ class Cloud:
         return np.where(np.isfinite(normals).all(axis=1, keepdims=True), normals, 0)
 
     @property
+    def features(self) -> list[str]:
+        """What a network can take from it besides coordinates. A mesh has the normals of its faces."""
+        present = {"normals": self.normals, "colour": self.colour, "intensity": self.intensity}
+        return [name for name, values in present.items() if values is not None or (name == "normals" and self.is_mesh)]
+
+    @property
     def is_mesh(self) -> bool:
         """Whether there is a surface to sample."""
         return self.faces is not None and bool(self.face_normals.any())

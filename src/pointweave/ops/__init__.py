@@ -71,8 +71,8 @@ def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
 
     With fewer than k support points, all N are returned.
     """
-    if query.dim() != 3 or support.dim() != 3 or query.shape[::2] != support.shape[::2] or k < 1:
-        raise ValueError(f"need (B, M, C), (B, N, C) and k >= 1, not {tuple(query.shape)}, {tuple(support.shape)}, {k}")
+    if query.dim() != 3 or support.dim() != 3 or query.shape[::2] != support.shape[::2] or min(k, support.shape[1]) < 1:
+        raise ValueError(f"need (B, M, C), (B, N > 0, C), k > 0, not {tuple(query.shape)}, {tuple(support.shape)}, {k}")
     query = _searchable(query)
     return _backend(query).knn(query, support.detach().to(query.dtype), min(k, support.shape[1]))
 

@@ -111,7 +111,8 @@ def fit(plan: Plan, store: Store, run: Run, progress: bool) -> None:
     """Train, and leave in the run the checkpoint that did best on validation data: the later, among equals."""
     prints = fingerprints_of(plan.training), fingerprints_of(plan.validation)
     interval = math.ceil(plan.epochs / _MOST_VALIDATIONS)
-    with torch.random.fork_rng(devices=[]), torch.enable_grad(), progress_bar(progress) as bar:
+    gpus = [plan.device] if plan.device.type == "cuda" else []
+    with torch.random.fork_rng(gpus), torch.enable_grad(), progress_bar(progress) as bar:
         torch.manual_seed(plan.recipe.seed)
         trainer, best, start = _Trainer(plan, store), -math.inf, time.perf_counter()
         steps = bar.add_task("Training", total=trainer.steps)

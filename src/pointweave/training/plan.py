@@ -10,6 +10,7 @@ from pointweave.config import ModelCard, Preprocessing, Recipe
 from pointweave.data.samples import Sample
 from pointweave.data.splits import split
 from pointweave.errors import PointweaveError
+from pointweave.io.names import is_placeholder
 from pointweave.tasks import TASKS, Task, infer_task
 from pointweave.terminal import counted
 
@@ -66,10 +67,14 @@ def make_plan(asked: Recipe, samples: list[Sample], names: dict[int, str], devic
 def describe(plan: Plan) -> str:
     recipe, task = plan.recipe, plan.task
     categories = f" in {len(task.categories)} categories" if task.categories else ""
+    # An unnamed column is never taken for labels unasked, so say how to ask.
+    first = plan.training[0]
+    unnamed = [] if first.labels else [name for name in first.fields if is_placeholder(name)]
+    hint = f"If {unnamed[-1]} labels the points, give --label {unnamed[-1]} to learn parts.\n" if unnamed else ""
     choice = f"{len(plan.validation):,} to choose the checkpoint" if plan.validation else "none to validate on"
     return (
-        f"Task: {task.name}, {counted(len(task.numbers), task.noun)}{categories}. "
-        f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n"
+        f"Task: {task.name}, {counted(task.size, task.noun)}{categories}. "
+        f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n{hint}"
         f"Training {recipe.model} on {plan.device} in {recipe.precision}: "
         f"{counted(plan.epochs, 'epoch')} at {recipe.points} points, {recipe.up.upper()} up."
     )

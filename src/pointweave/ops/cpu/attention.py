@@ -13,8 +13,9 @@ from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
-from pointweave.ops.cpu.runtime import Array, empty, helper, kernel, launch, rows_in, scratch
+from pointweave.ops.cpu.runtime import Array, empty, helper, kernel, rows_in, scratch
 from pointweave.ops.cpu.simd import exp, inside, lanes, largest, maximum, splat, total, where
+from pointweave.ops.cpu.threads import launch
 
 _STRIP = BLOCK // 2
 

@@ -24,10 +24,10 @@ from pointweave.ops.cpu.runtime import (
     cleared,
     empty,
     kernel,
-    launch,
     rows_of,
     scratch,
 )
+from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import Activation, Edges, Pooled, Pooling
 
 Layer = tuple[Array, float, Array, Array]  # The activation's table and slope, the weight, each centre's offset.

@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 from pointweave.ops.cpu.checks import check_edges, check_shapes
 from pointweave.ops.cpu.edge_tiles import Graph, gather, pool, scatter, unpool
 from pointweave.ops.cpu.norm import merge, moments_gradient, tally_tile
-from pointweave.ops.cpu.runtime import Array, clear, cleared, empty, helper, kernel, launch, rows_of, scratch
+from pointweave.ops.cpu.runtime import Array, clear, cleared, empty, helper, kernel, rows_of, scratch
+from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import Edges, Moments, Pooled, Pooling
 
 

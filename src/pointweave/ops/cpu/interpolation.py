@@ -9,8 +9,9 @@ from torch.autograd.function import once_differentiable
 
 from pointweave.ops import reference
 from pointweave.ops.cpu.checks import check_shapes
-from pointweave.ops.cpu.runtime import Array, clear, empty, grain_for, helper, launch, lean_kernel
+from pointweave.ops.cpu.runtime import Array, clear, empty, grain_for, helper, lean_kernel
 from pointweave.ops.cpu.simd import lanes, on_stack, splat
+from pointweave.ops.cpu.threads import launch
 
 
 @helper

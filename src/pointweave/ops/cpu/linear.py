@@ -10,7 +10,8 @@ from torch.autograd.function import once_differentiable
 from pointweave.ops.cpu.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
 from pointweave.ops.cpu.norm import activate, activate_tile, table_of
-from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, kernel, launch, rows_of
+from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, kernel, rows_of
+from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import NARROW, Activation
 
 _FEW_ROWS = 32  # Below this, packing the weights costs more than the product.

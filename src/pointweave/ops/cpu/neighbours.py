@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack_transposed, transposed
-from pointweave.ops.cpu.runtime import Array, cleared, helper, kernel, launch, rows_in, scratch
+from pointweave.ops.cpu.runtime import Array, cleared, helper, kernel, rows_in, scratch
 from pointweave.ops.cpu.selection import Workspace, insert, make_workspace, select
 from pointweave.ops.cpu.simd import LANES, at, bits, inside, lanes, lowest_bit, on_stack, splat, total, where
+from pointweave.ops.cpu.threads import launch
 from pointweave.ops.cpu.tree import CHILD, DEEPEST, START, STOP, Tree, build_tree
 
 _LEAF_SIZE = 64
@@ -141,7 +142,7 @@ def _search_tree(start: int, stop: int, query: Array, tree: Tree, out: Array) ->
 
 def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
     clouds, queries, width = query.shape
-    out = torch.empty(clouds, queries, k, dtype=torch.long)
+    out = query.new_empty(clouds, queries, k, dtype=torch.long)
     if width == 3 and support.shape[1] > 8192 and queries > 512:
         for cloud in range(clouds):
             [tree] = launch(_plant, 1, support[cloud])

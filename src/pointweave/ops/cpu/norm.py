@@ -9,8 +9,9 @@ from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK
-from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, grain_for, helper, kernel, launch, rows_of
+from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, grain_for, helper, kernel, rows_of
 from pointweave.ops.cpu.simd import lanes, splat, where
+from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import Activation, Moments
 
 MEAN, SCALE, SHIFT = range(3)  # The rows of an activation's table.

@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.runtime import Array, empty, launch, lean_kernel
+from pointweave.ops.cpu.runtime import Array, empty, lean_kernel
 from pointweave.ops.cpu.simd import lanes, maximum, splat, where
+from pointweave.ops.cpu.threads import launch
 
 
 @lean_kernel

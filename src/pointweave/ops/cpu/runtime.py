@@ -1,14 +1,11 @@
-"""How kernels are compiled, cached, given memory and spread over threads."""
+"""How kernels are compiled, cached and given memory."""
 
 import ctypes
 import functools
 import hashlib
 import math
 import operator
-import os
-import sys
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -62,9 +59,9 @@ def _compile(function: Callable[..., Any], fused: bool, **options: bool) -> Any:
 
 def empty(*shape: int) -> Tensor:
     """A float32 tensor on a cache-line boundary. NumPy asks for huge pages, so it faults far less than torch's."""
-    size = math.prod(shape)
-    memory = torch.from_numpy(np.empty(size + 16, np.float32))
-    return torch.from_numpy(memory.numpy()[-memory.data_ptr() % 64 // 4 :][:size].reshape(shape))
+    memory = np.empty(math.prod(shape) + 16, np.float32)
+    skip = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % 64
+    return torch.from_numpy(np.ndarray(shape, np.float32, memory, skip))
 
 
 @allocator
@@ -107,55 +104,3 @@ def grain_for(x: Tensor) -> int:
 def add_up(parts: Sequence[Array]) -> Tensor:
     """Add the threads' partial sums, in a fixed order so that runs repeat exactly."""
     return torch.from_numpy(functools.reduce(operator.iadd, parts))
-
-
-def _for_kernel(value: Any) -> Any:
-    if isinstance(value, tuple):
-        return tuple(map(_for_kernel, value))
-    if isinstance(value, Tensor):
-        return (value.float() if value.is_floating_point() else value.long()).contiguous().numpy(force=True)
-    return value
-
-
-_Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
-# Torch's OpenMP threads spin between operators and starve any others, so on Linux the kernels borrow them.
-_openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
-_forked = False
-
-
-def _note_fork() -> None:
-    global _forked
-    _forked = True  # The parent's threads are gone, and OpenMP would wait for them for ever.
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_note_fork)
-
-
-def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
-    """Run a kernel over `rows`, on torch's number of threads but at least `grain` rows each. List what they return.
-
-    Tensors arrive in the kernel as contiguous float32 or int64 arrays.
-    """
-    args = _for_kernel(args)
-    parts = 1 if _forked else min(torch.get_num_threads(), rows // grain)
-    if parts <= 1:
-        return [compiled(0, rows, *args)]
-    results: list[Any] = [None] * parts
-    waiting, errors = iter(range(parts)), []
-
-    def work(_: object) -> None:
-        try:
-            for part in waiting:
-                results[part] = compiled(rows * part // parts, rows * (part + 1) // parts, *args)
-        except BaseException as error:  # Ctrl-C too: nothing can be raised through OpenMP.
-            errors.append(error)
-
-    if _openmp:
-        _openmp(_Job(work), None, torch.get_num_threads(), 0)
-    else:
-        with ThreadPoolExecutor(parts) as pool:
-            pool.map(work, range(parts))
-    if errors:
-        raise errors[0]
-    return results

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pointweave.ops.cpu.checks import check_indices, check_shapes
-from pointweave.ops.cpu.runtime import Array, helper, kernel, launch, scratch
+from pointweave.ops.cpu.runtime import Array, helper, kernel, scratch
 from pointweave.ops.cpu.simd import (
     LANES,
     at,
@@ -26,6 +26,7 @@ from pointweave.ops.cpu.simd import (
     splat,
     where,
 )
+from pointweave.ops.cpu.threads import launch
 from pointweave.ops.cpu.tree import CHILD, START, STOP, Tree, build_tree
 
 _WIDEST = 6  # The row of the leaves' table, after their boxes, that holds each one's widest gap.
@@ -122,6 +123,6 @@ def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = Non
         check_indices(start, size)
     # A pick costs a look at every leaf and at the points of a few. A tree repays its making only over many picks.
     leaf_size = size if size <= 4096 or count <= 128 else max(4 * math.isqrt(size), size * 16 // count)
-    picks = torch.empty(clouds, count, dtype=torch.long)
+    picks = points.new_empty(clouds, count, dtype=torch.long)
     launch(_sample_clouds, clouds, points, picks[0, :0] if start is None else start, leaf_size, picks)
     return picks

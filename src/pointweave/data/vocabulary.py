@@ -1,0 +1,60 @@
+"""What a data folder can teach: its classes, or its parts and which categories have them."""
+
+from collections import Counter, defaultdict
+
+from pointweave.config import MAX_CLASSES, Label, Vocabulary
+from pointweave.data.samples import Sample
+from pointweave.errors import PointweaveError
+
+
+def _check_count(count: int, what: str) -> None:
+    if count > MAX_CLASSES:
+        raise PointweaveError(f"the data has {count:,} {what}, and the limit is {MAX_CLASSES:,}")
+
+
+def class_vocabulary(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+    classes = sorted({sample.entry.group for sample in samples if sample.entry.group})
+    if len(classes) < 2:
+        found = f"only one class, {classes[0]!r}" if classes else "no class folders and no labels on its points"
+        raise PointweaveError(f"the data has {found}: put the files of each of two or more classes in a sub-folder")
+    _check_count(len(classes), "classes")
+    return Vocabulary(labels=tuple(classes), names=tuple(classes))
+
+
+def part_vocabulary(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+    """`names` are those of labels.json."""
+    if bare := [sample.entry.path for sample in samples if not sample.labels]:
+        raise PointweaveError(f"{bare[0]}: has no labelled points; --label names the field that has them")
+    examples = {type(sample.labels[0]): sample.entry.path for sample in samples}
+    if len(examples) > 1:
+        raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
+    spelling = _spellings(samples)
+    labels = sorted(set(spelling.values()))
+    if len(labels) < 2:
+        raise PointweaveError(f"all points in the data have one label, {labels[0]!r}: segmentation needs two or more")
+    _check_count(len(labels), "different labels")
+    numbers = {label: number for number, label in enumerate(labels)}
+    parts: dict[str, set[int]] = defaultdict(set)
+    for sample in samples:
+        parts[str(sample.entry.group)].update(numbers[spelling[label]] for label in sample.labels)
+    # A single category tells the network nothing, and predicting should not have to ask for it.
+    categories = {group: tuple(sorted(own)) for group, own in parts.items() if len(parts) > 1}
+    return Vocabulary(labels=tuple(labels), names=_unique_names(labels, names), categories=categories)
+
+
+def fold(label: Label) -> Label:
+    return label.casefold() if isinstance(label, str) else label
+
+
+def _spellings(samples: list[Sample]) -> dict[Label, Label]:
+    """Words that differ only in letter case take the commonest spelling, unless some file tells them apart."""
+    uses = Counter(label for sample in samples for label in sample.labels)
+    commonest = {fold(label): label for label, _ in reversed(uses.most_common())}
+    apart = {word for sample in samples for word, count in Counter(map(fold, sample.labels)).items() if count > 1}
+    return {label: label if fold(label) in apart else commonest[fold(label)] for label in uses}
+
+
+def _unique_names(labels: list[Label], names: dict[int, str]) -> tuple[str, ...]:
+    shown = [names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
+    uses = Counter(shown)
+    return tuple(f"{name} ({label})" if uses[name] > 1 else name for name, label in zip(shown, labels, strict=True))

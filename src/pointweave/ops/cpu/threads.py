@@ -1,0 +1,71 @@
+"""Running a kernel on torch's threads. All of the kernels' threading is here."""
+
+import ctypes
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
+# Torch's OpenMP threads spin between operators and starve any others, so on Linux the kernels borrow them.
+# Elsewhere each call has a pool of its own: one that outlived the call would hang after a fork.
+_openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
+_woke_openmp = False
+
+
+def _after_fork() -> None:
+    """A child has none of its parent's threads, and OpenMP would wait for them for ever."""
+    global _openmp
+    _openmp = None
+    if _woke_openmp:
+        torch.set_num_threads(1)
+
+
+if _openmp:
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def _for_kernel(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(
+        [_as_array(x) if isinstance(x, Tensor) else _for_kernel(x) if isinstance(x, tuple) else x for x in values]
+    )
+
+
+def _as_array(x: Tensor) -> Any:
+    if x.dtype is not torch.float32:
+        x = x.float() if x.is_floating_point() else x.long()
+    return x.contiguous().numpy(force=True)
+
+
+def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
+    """Run a kernel over `rows`, on torch's number of threads but at least `grain` rows each. List what they return.
+
+    Tensors arrive in the kernel as contiguous float32 or int64 arrays.
+    """
+    global _woke_openmp
+    args = _for_kernel(args)
+    parts = min(torch.get_num_threads(), rows // grain)
+    if parts <= 1:
+        return [compiled(0, rows, *args)]
+    results: list[Any] = [None] * parts
+    waiting, errors = iter(range(parts)), []
+
+    def work(_: object) -> None:
+        try:
+            for part in waiting:
+                results[part] = compiled(rows * part // parts, rows * (part + 1) // parts, *args)
+        except BaseException as error:  # Ctrl-C too: nothing can be raised through OpenMP.
+            errors.append(error)
+
+    if _openmp:
+        _woke_openmp = True
+        _openmp(_Job(work), None, torch.get_num_threads(), 0)
+    else:
+        with ThreadPoolExecutor(parts) as pool:
+            pool.map(work, range(parts))
+    if errors:
+        raise errors[0]
+    return results
