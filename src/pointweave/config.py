@@ -79,9 +79,9 @@ class Recipe(_Settings):
     epochs: Annotated[int, Field(ge=1)] | None = None
     """Passes over the data. By default, more for fewer files."""
     points: Annotated[int, Field(ge=8, le=MAX_NETWORK_POINTS)] | None = None
-    """Points that the network sees at once."""
-    batch_size: Annotated[int, Field(ge=2)] = 16
-    """Clouds in each step."""
+    """Points that the network sees at once. By default 1024 to classify and 512 to segment."""
+    batch_size: Annotated[int, Field(ge=2)] | None = None
+    """Clouds in each step. By default 16 to classify and 8 to segment."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the weights' start, the validation split and all augmentation."""
     precision: Precision | None = None

@@ -38,6 +38,7 @@ class Task(ABC):
     noun: ClassVar[str]
     headlines: ClassVar[tuple[str, str]]  # The checkpoint is chosen by their mean.
     default_points: ClassVar[int]
+    default_batch: ClassVar[int]
     default_draws: ClassVar[int]  # How many clouds a default run sees, over all its epochs.
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -110,7 +111,7 @@ class Task(ABC):
 
 class Classification(Task):
     name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
-    default_points, default_draws = 1024, 8_000
+    default_points, default_batch, default_draws = 1024, 16, 6_000
     survey = staticmethod(class_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
@@ -137,7 +138,7 @@ class Classification(Task):
 
 class Segmentation(Task):
     name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
-    default_points, default_draws = 512, 20_000
+    default_points, default_batch, default_draws = 512, 8, 30_000
     survey = staticmethod(part_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:

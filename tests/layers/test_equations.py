@@ -103,6 +103,8 @@ def test_layer_equals_its_equations(name, training, points, dtype, tolerance):
     make, equations, shapes = CASES[name]
     layer = make().train(training)
     for key, values in layer.state_dict().items():
+        if "query" in key:  # As it starts, attention is too even to show a fault.
+            values.mul_(20)
         if "norm" in key:  # Negative scales too, which turn a maximum into a minimum.
             values.copy_(torch.rand_like(values) + 0.5 if "var" in key else torch.randn_like(values) / 2)
     inputs = [torch.randn(shape) for shape in shapes(points)]

@@ -18,12 +18,15 @@ class ChannelEncoder(nn.Module):
         f'_i = max_j dense(max_6 B)       (C,)      Eq. 7 and 8
 
     Points (B, N, 3) and features (B, N, in_channels) give (B, N, out_channels).
+    `spatial` says that the features start with coordinates, for a better start.
     """
 
-    def __init__(self, in_channels: int, out_channels: int, k: int = 20) -> None:
+    def __init__(self, in_channels: int, out_channels: int, k: int = 20, *, spatial: bool = False) -> None:
         super().__init__()
         self.k = k
         self.key = Dense(2 * in_channels, out_channels, slope=LEAKY)
+        if spatial:
+            self.key.amplify_offsets(in_channels)
         self.value = nn.Linear(out_channels, 6 * out_channels)
         self.out = Dense(out_channels, out_channels, slope=LEAKY)
 

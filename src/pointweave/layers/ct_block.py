@@ -35,6 +35,7 @@ class LocalEmbedding(nn.Module):
         super().__init__()
         self.neighbours = neighbours
         self.conv1, self.conv2 = Dense(3 + in_channels, out_channels), Dense(out_channels, out_channels)
+        self.conv1.amplify_offsets(0)
 
     def forward(self, cloud: Tensor) -> Tensor:
         points = cloud[..., :3]
@@ -65,6 +66,7 @@ class CTBlock(nn.Module):
         super().__init__()
         self.neighbours = neighbours
         self.conv1, self.conv2 = Dense(3 + 2 * channels, 2 * channels), Dense(2 * channels, 2 * channels)
+        self.conv1.amplify_offsets(0)
         self.attention = OffsetAttention(width)
         self.up = Dense(2 * channels, width, slope=NO_ACTIVATION)
         self.down = Dense(width, 2 * channels, slope=NO_ACTIVATION)

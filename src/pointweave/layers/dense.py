@@ -22,6 +22,14 @@ class Dense(nn.Module):
             return self.norm(ops.linear(x, self.linear.weight))
         return ops.linear(x, self.linear.weight, self.norm.activation(None))
 
+    def amplify_offsets(self, first: int) -> None:
+        """Enlarge the initial weights of the three inputs from `first` on, which are offsets between neighbours.
+
+        These are about a tenth the size of the other inputs, and local shape is learnt far sooner if they count alike.
+        """
+        with torch.no_grad():
+            self.linear.weight[:, first : first + 3] *= 8
+
     def weights(self, *widths: int) -> Sequence[Tensor]:
         """The linear map in pieces, one for each part of a concatenated input, so that each part can go on its own."""
         return self.linear.weight.split(list(widths), 1)

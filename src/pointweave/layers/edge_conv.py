@@ -16,12 +16,14 @@ def feature_edges(layer: Dense, x: Tensor, k: int) -> ops.Edges:
 class EdgeConv(nn.Module):
     """`max_j dense(x_i, x_j - x_i)` over the k nearest neighbours in feature space, the point itself included.
 
-    (B, N, in_channels) to (B, N, out_channels).
+    (B, N, in_channels) to (B, N, out_channels). `spatial` says that x starts with coordinates, for a better start.
     """
 
-    def __init__(self, in_channels: int, out_channels: int, k: int = 20) -> None:
+    def __init__(self, in_channels: int, out_channels: int, k: int = 20, *, spatial: bool = False) -> None:
         super().__init__()
         self.k, self.dense = k, Dense(2 * in_channels, out_channels, slope=LEAKY)
+        if spatial:
+            self.dense.amplify_offsets(in_channels)
 
     def forward(self, x: Tensor) -> Tensor:
         norm = self.dense.norm

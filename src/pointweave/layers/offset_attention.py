@@ -16,6 +16,12 @@ class OffsetAttention(nn.Module):
         super().__init__()
         self.query, self.key = (nn.Linear(channels, max(channels // 4, 1), bias=False) for _ in range(2))
         self.value, self.out = nn.Linear(channels, channels, bias=False), Dense(channels, channels)
+        for weight in self.score_weights():
+            nn.init.normal_(weight, std=0.17 * channels**-0.5)
+
+    def score_weights(self) -> list[Tensor]:
+        """The paper does not scale the scores. These weights must start small and learn slowly, or attention freezes."""
+        return [self.query.weight, self.key.weight]
 
     def forward(self, x: Tensor) -> Tensor:
         query, key, value = (ops.linear(x, layer.weight) for layer in (self.query, self.key, self.value))

@@ -19,11 +19,11 @@ class _GraphConv(EdgeConv):
 
 
 class Classifier(Network):
-    first_layer: Callable[[int, int, int], nn.Module] = _GraphConv
+    first_layer: Callable[..., nn.Module] = _GraphConv
 
     def __init__(self, num_classes: int, in_channels: int = 3, *, neighbours: int = 20) -> None:
         super().__init__()
-        first = [self.first_layer(channels, 64, neighbours) for channels in (in_channels, 64)]
+        first = [self.first_layer(in_channels, 64, neighbours, spatial=True), self.first_layer(64, 64, neighbours)]
         self.layers = nn.ModuleList([*first, _GraphConv(64, 128, neighbours), _GraphConv(128, 256, neighbours)])
         self.embed, self.head = Dense(512, 1024, slope=LEAKY), Head([2048, 512, 256], num_classes, slope=LEAKY)
 

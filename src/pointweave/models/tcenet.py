@@ -24,7 +24,8 @@ class Segmenter(Network):
     ) -> None:
         super().__init__()
         self.neighbours, self.category = neighbours, CategoryEmbedding(num_categories)
-        self.encoders = nn.ModuleList(ChannelEncoder(channels, 64, neighbours) for channels in (in_channels, 64))
+        first = ChannelEncoder(in_channels, 64, neighbours, spatial=True)
+        self.encoders = nn.ModuleList([first, ChannelEncoder(64, 64, neighbours)])
         self.convs = nn.ModuleList(EdgeConv(a, b, neighbours) for a, b in pairwise(_WIDTHS))
         self.embed = Dense(_WIDTHS[-1], 1024, slope=LEAKY)
         self.fuse = Dense(64 + sum(_WIDTHS) + 1024 + self.category.width, 512, slope=LEAKY)

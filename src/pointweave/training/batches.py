@@ -19,17 +19,11 @@ class Batch(NamedTuple):
     categories: Tensor | None
 
 
-def steps_per_epoch(plan: Plan) -> int:
-    """Batches are made equal to within one cloud, so that none is a lone cloud, which batch norm cannot use."""
-    count = len(plan.training)
-    return min(-(-count // plan.recipe.batch_size), count // 2)
-
-
 def batches(plan: Plan, store: Store, epoch: int) -> Iterator[Batch]:
     """They depend on the seed and the epoch alone."""
     seed = np.random.SeedSequence([plan.recipe.seed, epoch]).generate_state(1)[0]
     random = torch.Generator().manual_seed(int(seed))
-    for members in torch.randperm(len(plan.training), generator=random).tensor_split(steps_per_epoch(plan)):
+    for members in torch.randperm(len(plan.training), generator=random).tensor_split(plan.steps_per_epoch):
         yield _draw([plan.training[i] for i in members.tolist()], plan, store, random)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from pointweave import metrics
 from pointweave.checkpoint import Checkpoint, build_network
-from pointweave.config import Recipe, Scores
+from pointweave.config import Scores
 from pointweave.data.samples import Sample, Store
 from pointweave.data.splits import fingerprints_of
 from pointweave.devices import autocast
@@ -20,11 +20,11 @@ from pointweave.layers.norm import Norm
 from pointweave.models import Network
 from pointweave.prediction import Job, Predictor
 from pointweave.terminal import duration, progress_bar, say
-from pointweave.training.batches import Batch, batches, steps_per_epoch
+from pointweave.training.batches import Batch, batches
+from pointweave.training.optimizer import make_optimizer, rate_factor
 from pointweave.training.plan import Plan
 from pointweave.training.run import Run
 
-_WARM_UP = 0.05  # Of all steps.
 _CLIP_NORM = 5.0
 _MOST_VALIDATIONS = 30  # On a small set with many epochs, more would cost time and only add chances for luck.
 
@@ -46,19 +46,6 @@ class _Objective(nn.Module):
         ).mean()
 
 
-def _optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
-    groups = [
-        {"params": [p for p in network.parameters() if p.dim() > 1], "weight_decay": recipe.weight_decay},
-        {"params": [p for p in network.parameters() if p.dim() <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, recipe.learning_rate, fused=True)
-
-
-def _rate_factor(step: int, steps: int) -> float:
-    """A linear warm-up, then half a cosine down to zero."""
-    return min((step + 1) / (_WARM_UP * steps), 1) * (1 + math.cos(math.pi * step / steps)) / 2
-
-
 def _validate(network: Network, plan: Plan, store: Store) -> Scores:
     def job(sample: Sample) -> Job[Tensor]:
         (pool, labels), entry = store.pool(sample), sample.entry
@@ -71,13 +58,13 @@ def _validate(network: Network, plan: Plan, store: Store) -> Scores:
 
 class _Trainer:
     def __init__(self, plan: Plan, store: Store) -> None:
-        self.plan, self.store, self.steps = plan, store, plan.epochs * steps_per_epoch(plan)
+        self.plan, self.store, self.steps = plan, store, plan.epochs * plan.steps_per_epoch
         self.accelerator = Accelerator(device_placement=False)
         if self.accelerator.num_processes > 1:
             raise PointweaveError("training runs in one process: start it without torchrun or accelerate launch")
         self.network = build_network(plan.card).to(plan.device)
-        optimizer = _optimizer(self.network, plan.recipe)
-        self.schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: _rate_factor(step, self.steps))
+        optimizer = make_optimizer(self.network, plan.recipe)
+        self.schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: rate_factor(step, self.steps))
         self.objective, self.optimizer = self.accelerator.prepare(_Objective(self.network, plan), optimizer)
 
     def _set_momentum(self) -> None:

@@ -26,6 +26,7 @@ class Plan:
     validation: list[Sample]
     device: torch.device
     epochs: int
+    steps_per_epoch: int
 
 
 def reading_settings(recipe: Recipe) -> Preprocessing:
@@ -42,10 +43,12 @@ def make_plan(asked: Recipe, samples: list[Sample], names: dict[int, str], devic
     if untrained := {sample.entry.group for sample in validation} - {sample.entry.group for sample in training}:
         raise PointweaveError(f"{min(map(str, untrained))!r} has validation files but no training files")
     epochs = asked.epochs or min(max(round(kind.default_draws / len(training)), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    batch_size = asked.batch_size or kind.default_batch
     recipe = asked.changed(
         task=kind.name,
         epochs=epochs,
         points=asked.points or kind.default_points,
+        batch_size=batch_size,
         precision=asked.precision or ("bf16" if ops.has_native_bf16(device) else "fp32"),
         stretch=asked.stretch or (1.05 if asked.keep_scale else 1.25),
     )
@@ -61,7 +64,9 @@ def make_plan(asked: Recipe, samples: list[Sample], names: dict[int, str], devic
         label=recipe.label,
         recipe=recipe.model_dump(),
     )
-    return Plan(recipe, card, task, training, validation, device, epochs)
+    # Batches are equal to within one cloud, so none is a lone cloud, which batch norm cannot use.
+    steps = min(-(-len(training) // batch_size), len(training) // 2)
+    return Plan(recipe, card, task, training, validation, device, epochs, steps)
 
 
 def describe(plan: Plan) -> str:
