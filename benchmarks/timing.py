@@ -17,8 +17,12 @@ def best_times(jobs, *, rounds=3, seconds=0.5):
     return best
 
 
+def figure(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:#.3g}"
+
+
 def row(*cells):
-    print("|", " | ".join(f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
+    print("|", " | ".join(figure(cell) if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
 def header(*titles):

@@ -33,6 +33,7 @@ def weight(rows, columns):
 ARGUMENTS = {
     "linear": lambda b, n, c: (torch.randn(b, n, c), weight(c + 3, c), activation(c + 3)),
     "activate": lambda b, n, c: (torch.randn(b, n, c), activation(c, 0.0)),
+    "join": lambda b, n, c: (torch.randn(b, n, c), torch.randn(b, n, 2)),
     "moments": lambda b, n, c: (torch.randn(b, n, c) + 3,),
     "global_pool": lambda b, n, c: (torch.randn(b, n, c).round(decimals=1),),
     "offset_attention": lambda b, n, c: (
@@ -139,7 +140,7 @@ def test_indices_out_of_range_are_refused():
         ops.pool_edges(good._replace(indices=good.indices + 7), pooling(5))
 
 
-@pytest.mark.parametrize("name", [name for name in ARGUMENTS if name not in ("moments", "global_pool")])
+@pytest.mark.parametrize("name", [name for name in ARGUMENTS if name not in ("join", "moments", "global_pool")])
 def test_mismatched_shapes_are_refused_before_any_kernel_runs(name):
     arguments, structure = tree_flatten(ARGUMENTS[name](2, 40, 20))
     floats = [i for i, x in enumerate(arguments) if torch.is_tensor(x) and x.is_floating_point()]

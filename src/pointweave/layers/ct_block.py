@@ -84,8 +84,8 @@ class CTBlock(nn.Module):
         of_offset, of_difference, of_centre = self.conv1.weights(3, channels, channels)
         placed, count = ops.linear(points[:, :size], of_offset), halve(size)
         return ops.Edges(
-            ops.linear(local, of_difference) + placed,
-            ops.linear(local[:, :count], of_centre - of_difference) - placed[:, :count],
+            ops.linear(local, of_difference).add_(placed),
+            ops.linear(local[:, :count], of_centre - of_difference).sub_(placed[:, :count]),
             ops.knn(points[:, :count], points[:, :size], self.neighbours),
         )
 

@@ -20,7 +20,7 @@ class OffsetAttention(nn.Module):
             nn.init.normal_(weight, std=0.17 * channels**-0.5)
 
     def score_weights(self) -> list[Tensor]:
-        """The paper does not scale the scores. These weights must start small and learn slowly, or attention freezes."""
+        """The paper does not scale the scores. These must start small and learn slowly, or attention freezes."""
         return [self.query.weight, self.key.weight]
 
     def forward(self, x: Tensor) -> Tensor:

@@ -68,6 +68,6 @@ class Segmenter(Network):
         points = skips[0][..., :3]
         for up, skip in zip(self.ups, reversed(skips), strict=True):
             spread = ops.interpolate(local, points[:, : local.shape[1]], points[:, : skip.shape[1]])
-            local = up(torch.cat([spread, skip], -1))
-        logits = self.local_head(torch.cat([local, kind], -1)), self.global_head(torch.cat([*globals_, kind], -1))
+            local = up(ops.join(spread, skip))
+        logits = self.local_head(ops.join(local, kind)), self.global_head(ops.join(*globals_, kind))
         return [restore_order(head, order) for head in logits]

@@ -31,4 +31,4 @@ class Classifier(Network):
         levels = [cloud]
         for layer in self.layers:
             levels.append(layer(cloud[..., :3], levels[-1]))
-        return [self.head(torch.cat(ops.global_pool(self.embed(torch.cat(levels[1:], -1))), -1))]
+        return [self.head(torch.cat(ops.global_pool(self.embed(ops.join(*levels[1:]))), -1))]

@@ -42,7 +42,7 @@ class Segmenter(Network):
         for conv, count in zip(self.convs, counts, strict=True):
             levels.append(conv(self._pool(points, levels[-1], count)))
         shape = torch.cat([ops.global_pool(self.embed(levels[-1]))[0][:, None], kind], -1)
-        return [restore_order(self.head(self._fuse(points, torch.cat(levels[1:3], -1), levels[3:], shape)), order)]
+        return [restore_order(self.head(self._fuse(points, ops.join(*levels[1:3]), levels[3:], shape)), order)]
 
     def _pool(self, points: Tensor, x: Tensor, count: int) -> Tensor:
         """The maximum over the neighbours of the first `count` points."""

@@ -24,6 +24,7 @@ __all__ = [
     "global_pool",
     "has_native_bf16",
     "interpolate",
+    "join",
     "knn",
     "linear",
     "moments",
@@ -88,6 +89,11 @@ def interpolate(features: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:
     """`x @ weight.T` over the last axis, then the activation if there is one."""
     return _backend(x).linear(x, weight, activation)
+
+
+def join(*parts: Tensor) -> Tensor:
+    """Concatenate channels."""
+    return _backend(parts[0]).join(*parts)
 
 
 def moments(x: Tensor) -> Moments:

@@ -54,6 +54,10 @@ def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> T
     return y if activation is None else activate(y, activation)
 
 
+def join(*parts: Tensor) -> Tensor:
+    return torch.cat(parts, -1)
+
+
 def moments(x: Tensor) -> Moments:
     rows = x.flatten(0, -2).to(torch.promote_types(x.dtype, torch.float32))
     variance, mean = torch.var_mean(rows, 0, correction=0)

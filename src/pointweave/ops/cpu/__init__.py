@@ -4,6 +4,7 @@ from pointweave.ops.cpu.attention import offset_attention
 from pointweave.ops.cpu.edge_layer import pool_edge_layer, pool_encoded_edges
 from pointweave.ops.cpu.edge_pool import pool_edges
 from pointweave.ops.cpu.interpolation import interpolate
+from pointweave.ops.cpu.joining import join
 from pointweave.ops.cpu.linear import linear
 from pointweave.ops.cpu.matmul import NATIVE_BF16
 from pointweave.ops.cpu.neighbours import knn
@@ -17,6 +18,7 @@ __all__ = [
     "farthest_point_sample",
     "global_pool",
     "interpolate",
+    "join",
     "knn",
     "linear",
     "moments",

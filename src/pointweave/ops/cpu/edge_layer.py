@@ -11,11 +11,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.checks import check_edges, check_shapes
-from pointweave.ops.cpu.edge_pool import graph_of, with_moments
+from pointweave.ops.cpu.edge_pool import graph_of, measured, with_moments
 from pointweave.ops.cpu.edge_tiles import Graph, add_to_runs, centres_per_tile, gather, pool, scatter, sum_runs, unpool
 from pointweave.ops.cpu.encoding import QUERIES, encode, encode_backward, gather_queries, scatter_queries
 from pointweave.ops.cpu.matmul import matmul, pack, pack_transposed, transposed, use_bf16
-from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, merge, moments_gradient, table_of, tally_tile
+from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, moments_gradient, table_of, tally_tile
 from pointweave.ops.cpu.runtime import (
     Array,
     add_up,
@@ -141,7 +141,8 @@ class _PoolLayer(torch.autograd.Function):
         ctx.settings = slope, use_bf16()
         out = empty(*tensors[1].shape[:2], len(pooling.sign))
         rows = rows_of(out)
-        mean, variance = merge(launch(_forward, len(rows), *_arguments(*ctx.settings, *tensors), pooling, rows))
+        tallies = launch(_forward, len(rows), *_arguments(*ctx.settings, *tensors), pooling, rows)
+        mean, variance = measured(pooling, tallies)
         ctx.save_for_backward(pooling.sign, mean, *tensors)
         return out, mean, variance
 

@@ -8,7 +8,7 @@ from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.checks import check_edges, check_shapes
 from pointweave.ops.cpu.edge_tiles import Graph, gather, pool, scatter, unpool
-from pointweave.ops.cpu.norm import merge, moments_gradient, tally_tile
+from pointweave.ops.cpu.norm import MEAN, SQUARES, merge, moments_gradient, tally_tile
 from pointweave.ops.cpu.runtime import Array, clear, cleared, empty, helper, kernel, rows_of, scratch
 from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import Edges, Moments, Pooled, Pooling
@@ -52,6 +52,13 @@ def graph_of(neighbour: Tensor, centre: Tensor, indices: Tensor) -> Graph:
     return neighbour, rows_of(centre), rows_of(indices)
 
 
+def measured(pooling: Pooling, tallies: list[Any]) -> tuple[Tensor, Tensor]:
+    """The edges' mean and variance, or zeros where they were not asked for."""
+    if pooling.measure:
+        return merge(tallies)
+    return torch.from_numpy(tallies[0][1][MEAN]), torch.from_numpy(tallies[0][1][SQUARES])
+
+
 def with_moments(edges: Edges, pooling: Pooling, pooled: Tensor, mean: Tensor, variance: Tensor) -> Pooled:
     return pooled, Moments(mean, variance, edges.indices.numel()) if pooling.measure else None
 
@@ -61,7 +68,7 @@ class _Pool(torch.autograd.Function):
     def forward(ctx: Any, pooling: Pooling, *edges: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         out = empty(*edges[1].shape)
         rows = rows_of(out)
-        mean, variance = merge(launch(_forward, len(rows), graph_of(*edges), pooling, rows, grain=32))
+        mean, variance = measured(pooling, launch(_forward, len(rows), graph_of(*edges), pooling, rows, grain=32))
         ctx.save_for_backward(pooling.sign, mean, *edges)
         return out, mean, variance
 

@@ -41,9 +41,14 @@ def _backward(start: int, stop: int, x: Array, weight: Array, bf16: bool, grad: 
     return grad_weight
 
 
+def _grain(weight: Tensor) -> int:
+    """The fewest rows whose product repays waking a thread."""
+    return max(_FEW_ROWS, (1 << 22) // (weight.shape[0] * max(weight.shape[1], 32)))
+
+
 def _multiply(x: Tensor, weight: Tensor, bf16: bool, table: Tensor = _NO_TABLE, slope: float = 1.0) -> Tensor:
-    rows, out = rows_of(x), empty(*x.shape[:-1], len(weight))
-    launch(_forward, len(rows), rows, weight, bf16, table, slope, rows_of(out), grain=_FEW_ROWS)
+    rows, out = rows_of(x), empty(*x.shape[:-1], weight.shape[0])
+    launch(_forward, rows.shape[0], rows, weight, bf16, table, slope, rows_of(out), grain=_grain(weight))
     return out
 
 
@@ -60,17 +65,19 @@ class _Linear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         rows, grad_x = rows_of(x), empty(*x.shape) if ctx.needs_input_grad[0] else None
         args = rows, weight, ctx.bf16, rows_of(grad), _NO_TABLE if grad_x is None else rows_of(grad_x)
-        return grad_x, add_up(launch(_backward, len(rows), *args, grain=_FEW_ROWS)), None
+        return grad_x, add_up(launch(_backward, rows.shape[0], *args, grain=_grain(weight))), None
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:
-    check_shapes((weight, (len(weight), x.shape[-1])))
+    check_shapes((weight, (weight.shape[0], x.shape[-1])))
     bf16 = use_bf16() and x.shape[-1] >= NARROW
     if x.shape[:-1].numel() < _FEW_ROWS:
         with torch.autocast("cpu", enabled=False):
             y = F.linear(x.float(), weight.float())
-    elif activation is None or torch.is_grad_enabled():
+    elif torch.is_grad_enabled():
         y = _Linear.apply(x, weight, bf16)
+    elif activation is None:
+        return _multiply(x, weight, bf16)
     else:
-        return _multiply(x, weight, bf16, table_of(activation, len(weight)), float(activation.slope))
+        return _multiply(x, weight, bf16, table_of(activation, weight.shape[0]), float(activation.slope))
     return y if activation is None else activate(y, activation)

@@ -134,7 +134,8 @@ class _Moments(torch.autograd.Function):
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:
-    return _Activate.apply(x, table_of(activation, x.shape[-1]), float(activation.slope))
+    apply = _Activate.apply if torch.is_grad_enabled() else _apply_table
+    return apply(x, table_of(activation, x.shape[-1]), float(activation.slope))
 
 
 def moments(x: Tensor) -> Moments:

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -14,6 +15,7 @@ _Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 # Elsewhere each call has a pool of its own: one that outlived the call would hang after a fork.
 _openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
 _woke_openmp = False
+_known_to_python: set[int] = set()
 
 
 def _after_fork() -> None:
@@ -28,6 +30,13 @@ if _openmp:
     os.register_at_fork(after_in_child=_after_fork)
 
 
+def _keep_thread_state() -> None:
+    """Python makes and frees a state for a foreign thread at each callback, which is a third of a launch's cost."""
+    if (thread := threading.get_ident()) not in _known_to_python:
+        _known_to_python.add(thread)
+        ctypes.pythonapi.PyGILState_Ensure()
+
+
 def _for_kernel(values: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple(
         [_as_array(x) if isinstance(x, Tensor) else _for_kernel(x) if isinstance(x, tuple) else x for x in values]
@@ -37,13 +46,13 @@ def _for_kernel(values: tuple[Any, ...]) -> tuple[Any, ...]:
 def _as_array(x: Tensor) -> Any:
     if x.dtype is not torch.float32:
         x = x.float() if x.is_floating_point() else x.long()
-    return x.contiguous().numpy(force=True)
+    return x.contiguous().numpy()
 
 
 def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
     """Run a kernel over `rows`, on torch's number of threads but at least `grain` rows each. List what they return.
 
-    Tensors arrive in the kernel as contiguous float32 or int64 arrays.
+    Call it with gradients off. Tensors arrive in the kernel as contiguous float32 or int64 arrays.
     """
     global _woke_openmp
     args = _for_kernel(args)
@@ -52,9 +61,12 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
         return [compiled(0, rows, *args)]
     results: list[Any] = [None] * parts
     waiting, errors = iter(range(parts)), []
+    lasting = _openmp and threading.current_thread() is threading.main_thread()  # Others' workers end with them.
 
     def work(_: object) -> None:
         try:
+            if lasting:
+                _keep_thread_state()
             for part in waiting:
                 results[part] = compiled(rows * part // parts, rows * (part + 1) // parts, *args)
         except BaseException as error:  # Ctrl-C too: nothing can be raised through OpenMP.
