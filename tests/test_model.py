@@ -32,10 +32,15 @@ def test_every_row_gets_one_of_its_categorys_parts(segmenter, shapes):
 def test_a_category_comes_from_the_folder_or_is_asked_for(segmenter, shapes):
     model, file = pw.load(segmenter), shapes / "test/lamp/lamp_000.ply"
     assert model.predict(file).category == "lamp"
-    with pytest.raises(pw.PointweaveError, match="needs --category; the model knows airplane, chair"):
+    with pytest.raises(pw.PointweaveError, match=r"needs --category.*; the model knows airplane, chair"):
         model.predict(pw.read(file).points)
     with pytest.raises(pw.PointweaveError, match="no category 'sofa'"):
         model.predict(file, category="sofa")
+
+
+def test_a_folder_of_one_category_can_be_scored_under_any_name(segmenter, shapes, tmp_path):
+    model, data = pw.load(segmenter), shutil.copytree(shapes / "test/mug", tmp_path / "scans")
+    assert model.evaluate(data, category="mug") == model.evaluate(shapes / "test/mug")
 
 
 def test_the_score_is_that_of_the_predictions(segmenter, shapes):

@@ -26,7 +26,14 @@ def _entries_to_score(root: Path) -> list[Entry]:
 
 
 def evaluate(
-    checkpoint: Checkpoint, predictor: Predictor, root: Path, *, label: str | int | None, skip_bad: bool, progress: bool
+    checkpoint: Checkpoint,
+    predictor: Predictor,
+    root: Path,
+    *,
+    category: str | None,
+    label: str | int | None,
+    skip_bad: bool,
+    progress: bool,
 ) -> Scores:
     task, settings, entries = predictor.task, predictor.settings, _entries_to_score(root)
     prints = checkpoint.trained_on, checkpoint.validated_on
@@ -40,7 +47,7 @@ def evaluate(
                 cloud = read(entry.path, label=label)
                 prepared = prepare(cloud, settings, entry.path)
                 truth = task.target(entry.group, point_labels(prepared.surface), entry.path)
-                category = task.choose_category(None, entry.group or root.resolve().name, entry.path)
+                chosen = task.choose_category(category, entry.group or root.resolve().name, entry.path)
             except PointweaveError as error:
                 problems.append(str(error))
                 continue
@@ -49,7 +56,7 @@ def evaluate(
                 notes["left_out_as_trained_on"] += 1
             elif skip_bad or not problems:
                 notes["chose_checkpoint"] += found in validated
-                yield Job(prepared.pool, prepared.radius, category, (prepared, truth), len(cloud.points))
+                yield Job(prepared.pool, prepared.radius, chosen, (prepared, truth), len(cloud.points))
 
     tallies = []
     for job, probabilities in predictor.run(jobs()):

@@ -87,6 +87,7 @@ class Model:
         self,
         data: str | os.PathLike[str],
         *,
+        category: str | None = None,
         up: str | None = None,
         label: str | int | None = None,
         skip_bad: bool = False,
@@ -95,7 +96,15 @@ class Model:
         """Score a data folder's test split, or all of a folder with no splits, less what the model was trained on."""
         label = self.card.label if label is None else label
         predictor = self._for_axis(up)
-        return evaluate(self._checkpoint, predictor, Path(data), label=label, skip_bad=skip_bad, progress=progress)
+        return evaluate(
+            self._checkpoint,
+            predictor,
+            Path(data),
+            category=category,
+            label=label,
+            skip_bad=skip_bad,
+            progress=progress,
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the one file that `load` needs."""

@@ -85,7 +85,8 @@ class Task(ABC):
             return None
         if (number := self._category_number(folder if given is None else given)) is not None:
             return self.categories[number]
-        problem = f"{origin}: needs --category" if given is None else f"there is no category {given!r}"
+        missing = f"{origin}: needs --category, or a folder named after one"
+        problem = missing if given is None else f"there is no category {given!r}"
         raise PointweaveError(f"{problem}; the model knows {', '.join(self.categories)}")
 
     def category_numbers(self, categories: list[str | None], device: torch.device) -> Tensor | None:

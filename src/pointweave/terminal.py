@@ -47,5 +47,8 @@ def progress_bar(shown: bool) -> "Progress":
 
 
 def track(items: Iterable[T], description: str, shown: bool) -> Iterator[T]:
+    if not shown:
+        yield from items
+        return
     with progress_bar(shown) as bar:
         yield from bar.track(items, description=description)

@@ -13,6 +13,7 @@ def evaluate(
     /,
     *,
     json: bool = False,
+    category: str | None = None,
     up: Axis | None = None,
     label: str | None = None,
     skip_bad: bool = False,
@@ -25,6 +26,7 @@ def evaluate(
         model: A run folder or a model file.
         data: A data folder. Its test split is scored, or all of it if it has no splits.
         json: Print one JSON object.
+        category: The objects' category, for a segmenter that has them. By default the name of each one's folder.
         up: The files' up axis, if it differs from the training data's.
         label: The field, or column number, that holds each point's label, if it has no usual name.
         skip_bad: Go on without the files that cannot be scored.
@@ -34,7 +36,8 @@ def evaluate(
     from pointweave.cli.scores import describe_scores
     from pointweave.model import load
 
-    scores = load(model, device=device, precision=precision).evaluate(data, up=up, label=label, skip_bad=skip_bad)
+    loaded = load(model, device=device, precision=precision)
+    scores = loaded.evaluate(data, category=category, up=up, label=label, skip_bad=skip_bad)
     if json:
         print(dumps(scores))
     else:

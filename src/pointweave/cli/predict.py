@@ -1,5 +1,6 @@
 """`pointweave predict`."""
 
+import sys
 from json import dumps
 from pathlib import Path
 
@@ -47,7 +48,9 @@ def predict(
     outputs = Outputs(out, files, format, overwrite)
     for problem in problems:
         say(f"Error: {problem}")
-    for file, result in loaded.predict_each(track(list(files), "Predicting", len(files) > 1), category=category, up=up):
+    # On a terminal, the results themselves show the progress.
+    sources = track(list(files), "Predicting", len(files) > 1 and not sys.stdout.isatty())
+    for file, result in loaded.predict_each(sources, category=category, up=up):
         try:
             if isinstance(result, PointweaveError):
                 raise result

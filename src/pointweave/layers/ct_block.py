@@ -90,9 +90,11 @@ class CTBlock(nn.Module):
         )
 
     def _to_global(self, local: Tensor, points: Tensor) -> Tensor:
-        """The linear map goes first, while the points are few; the batch norm must see them all."""
-        mapped = ops.linear(local, self.up.linear.weight)
-        return self.up.norm(ops.interpolate(mapped, points[:, : local.shape[1]], points))
+        """What is linear goes first, while the points are few. A batch norm that is learning must see them all."""
+        centres = points[:, : local.shape[1]]
+        if not self.up.norm.training:
+            return ops.interpolate(self.up(local), centres, points)
+        return self.up.norm(ops.interpolate(ops.linear(local, self.up.linear.weight), centres, points))
 
     def _conv2(self, edges: ops.Edges, conv1: ops.Activation, guidance: Tensor) -> Tensor:
         """The guidance is the same for all of a centre's neighbours, so it goes through the linear map once."""

@@ -101,10 +101,11 @@ def fit(plan: Plan, store: Store, run: Run, progress: bool) -> None:
     gpus = [plan.device] if plan.device.type == "cuda" else []
     with torch.random.fork_rng(gpus), torch.enable_grad(), progress_bar(progress) as bar:
         torch.manual_seed(plan.recipe.seed)
-        trainer, best, start = _Trainer(plan, store), -math.inf, time.perf_counter()
+        trainer, best, ends = _Trainer(plan, store), -math.inf, [time.perf_counter()]
         steps = bar.add_task("Training", total=trainer.steps)
         for epoch in range(1, plan.epochs + 1):
             row = {"epoch": epoch, "loss": trainer.train_epoch(epoch, lambda: bar.advance(steps))}
+            ends.append(time.perf_counter())
             if (plan.epochs - epoch) % interval == 0:
                 scores = _validate(trainer.network, plan, store) if plan.validation else {}
                 headlines = {name: scores[name] for name in plan.task.headlines if scores}
@@ -114,9 +115,10 @@ def fit(plan: Plan, store: Store, run: Run, progress: bool) -> None:
                     best, card = merit, plan.card.changed(scores={"epoch": epoch, "validation": scores})
                     run.save(Checkpoint(card, trainer.network, *prints))
                 if progress:
-                    left = (time.perf_counter() - start) / epoch * (plan.epochs - epoch)
+                    timed = ends[min(epoch - 1, 1) :]  # The first epoch may have had to compile.
+                    left = (timed[-1] - timed[0]) / (len(timed) - 1) * (plan.epochs - epoch)
                     say(_describe_epoch(row, plan.epochs, is_best, left))
-            run.log(row | {"seconds": round(time.perf_counter() - start, 1)})
+            run.log(row | {"seconds": round(ends[-1] - ends[0], 1)})
 
 
 def _describe_epoch(row: dict[str, float], epochs: int, is_best: bool, left: float) -> str:

@@ -36,10 +36,12 @@ Tiles = tuple[Array, Array, Array, Array, Array, Array]  # Edges, activated, que
 
 
 @allocator
-def _make_tiles(graph: Graph, layer: Layer, encoder: Encoder, rows: int) -> Tiles:
+def _make_tiles(graph: Graph, layer: Layer, encoder: Encoder, rows: int, keep: bool) -> Tiles:
+    """Unless each stage's input is kept for the gradient, it works in place, and the tiles take less of the cache."""
     width = graph[1].shape[1]
-    edges, hidden = scratch(rows, width), scratch(rows, width)
-    encoded = scratch(rows, width) if len(encoder[1]) else hidden
+    edges = scratch(rows, width)
+    hidden = scratch(rows, width) if keep else edges
+    encoded = scratch(rows, width) if keep and len(encoder[1]) else hidden
     return edges, hidden, scratch(rows, QUERIES), scratch(rows, len(encoder[1])), encoded, scratch(rows, len(layer[2]))
 
 
@@ -72,7 +74,7 @@ def _forward(
     (sign, measure), k = pooling, graph[2].shape[1]
     step, tally = centres_per_tile(k), cleared(4, out.shape[1])
     panels = pack_transposed(layer[2], bf16), pack_transposed(encoder[1], bf16)
-    memory = _make_tiles(graph, layer, encoder, step * k)
+    memory = _make_tiles(graph, layer, encoder, step * k, False)
     for first in range(start, stop, step):
         last = min(first + step, stop)
         tiles = _first_rows(memory, (last - first) * k)
@@ -100,7 +102,7 @@ def _backward(
     step = 2 * centres_per_tile(k)  # The weights' gradients are read and written once a tile.
     panels = pack_transposed(weight, bf16), pack_transposed(value_weight, bf16)
     back_panels = pack(weight, bf16), pack(value_weight, bf16)
-    memory, spare = _make_tiles(graph, layer, encoder, step * k), scratch(step * k, width)
+    memory, spare = _make_tiles(graph, layer, encoder, step * k, True), scratch(step * k, width)
     grad_queries = scratch(step * k if len(grad_points) else 0, QUERIES)
     grad_table, grad_weight = cleared(3, width), cleared(len(weight), width)
     grad_value_weight, grad_value_bias = cleared(len(value_weight), width), cleared(1, len(value_weight))

@@ -36,8 +36,8 @@ _CANDIDATE = 2  # The column of the leaves, after their ranges, that holds the p
 @partial(helper, fused=False)
 def _narrow_gaps(axes: Array, gap: Array, start: int, stop: int, x: float, y: float, z: float) -> int:
     """Take (x, y, z) into the sample for a range of points. Return the first of them with the widest gap."""
-    widest, step = splat(-np.inf), splat(0)
-    steps = splat(0)
+    # Each lane keeps its widest gap and the step that found it. Steps count down, so the earliest is the largest.
+    widest, step, steps = splat(-np.inf), splat(0), splat(0)
     for lane in range(start, stop, LANES):
         c = at(lane, stop)
         dx, dy, dz = axes[0, c] - x, axes[1, c] - y, axes[2, c] - z
@@ -66,15 +66,13 @@ def _outermost(points: Array) -> int:
 
 @partial(helper, fused=False)
 def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, picks: Array) -> None:
+    """A new pick can only narrow gaps in the leaves whose box is nearer to it than their widest gap."""
     (axes, order, nodes, boxes), count = tree, len(leaves)
     leaf = chosen = 0
     for node in range(len(nodes)):
         if not nodes[node, CHILD]:
-            leaves[leaf, START], leaves[leaf, STOP], table[_WIDEST, leaf] = (
-                nodes[node, START],
-                nodes[node, STOP],
-                np.inf,
-            )
+            leaves[leaf, START], leaves[leaf, STOP] = nodes[node, START], nodes[node, STOP]
+            table[_WIDEST, leaf] = np.inf
             for side in range(6):
                 table[side, leaf] = boxes[node, side]
             leaf += 1
@@ -111,9 +109,8 @@ def _sample_clouds(start: int, stop: int, points: Array, firsts: Array, leaf_siz
         first = firsts[cloud] if len(firsts) else _outermost(points[cloud])
         tree = build_tree(points[cloud], leaf_size)
         count = (len(tree[2]) + 1) // 2
-        _sample(
-            tree, first, scratch(1, points.shape[1])[0], scratch(7, count), np.empty((count, 3), np.intp), picks[cloud]
-        )
+        gap, table, leaves = scratch(1, points.shape[1])[0], scratch(7, count), np.empty((count, 3), np.intp)
+        _sample(tree, first, gap, table, leaves, picks[cloud])
 
 
 def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:

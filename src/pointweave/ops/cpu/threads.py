@@ -60,11 +60,12 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
     if parts <= 1:
         return [compiled(0, rows, *args)]
     results: list[Any] = [None] * parts
-    waiting, errors = iter(range(parts)), []
+    waiting, started, errors = iter(range(parts)), set(), []
     lasting = _openmp and threading.current_thread() is threading.main_thread()  # Others' workers end with them.
 
     def work(_: object) -> None:
         try:
+            started.add(threading.get_ident())
             if lasting:
                 _keep_thread_state()
             for part in waiting:
@@ -75,6 +76,8 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
     if _openmp:
         _woke_openmp = True
         _openmp(_Job(work), None, torch.get_num_threads(), 0)
+        if threading.get_ident() not in started:  # Ctrl-C came just as the callback began, and ctypes dropped it.
+            raise KeyboardInterrupt
     else:
         with ThreadPoolExecutor(parts) as pool:
             pool.map(work, range(parts))
