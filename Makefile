@@ -17,7 +17,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 benchmark: .venv/.bench
-	$(BIN)/python -m pip install --no-deps openvino  # Its one other dependency is telemetry.
+	$(BIN)/python -m pip install --constraint constraints.txt --no-deps openvino  # Its one other dependency is telemetry.
 	$(BIN)/python benchmarks/networks.py
 
 $(BIN)/python:
