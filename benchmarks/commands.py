@@ -41,6 +41,12 @@ def loading_share(data, run, **settings):
     return f"{spent['share']:.1%}"
 
 
+@torch.no_grad()
+def run_batches(network, clouds, count):
+    for _ in range(count):
+        network(clouds)
+
+
 def main(folder):
     os.environ["POINTWEAVE_CACHE"] = str(folder / "cache")
     data = folder / "shapes"
@@ -54,10 +60,10 @@ def main(folder):
         jobs = {
             "one": command("predict", run, one),
             "all": command("predict", run, data / "test"),
-            "network": torch.no_grad()(partial(network, clouds)),
+            "network": partial(run_batches, network, clouds, 63),
         }
-        times = best_times(jobs, rounds=2)
-        files, alone = times["all"] - times["one"], times["network"] / 16 * 999
+        times = best_times(jobs, rounds=1)
+        files, alone = times["all"] - times["one"], times["network"] * 999 / (63 * 16)
         row(name, share, files, alone, files / alone)
     print()
     header("Command", "Seconds")

@@ -14,7 +14,7 @@ from pointweave.models import Network
 from pointweave.tasks import Task
 
 T = TypeVar("T")
-_BATCH_POINTS = 8192  # Enough to hide the cost of a call, and few enough to stay in a processor's cache.
+_BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
 _HELD_POINTS = 1_000_000  # Whole clouds wait beside their pools, so large ones do not wait for company.
 
 

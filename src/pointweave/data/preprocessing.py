@@ -6,6 +6,7 @@ pool, which is already shuffled, into consecutive ones. So both see the same den
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -33,6 +34,7 @@ def turn_upright(vectors: Tensor, up: str) -> Tensor:
     return torch.stack([x, -z, y] if up == "y" else [-z, y, x], -1)
 
 
+@lru_cache(16)
 def _shuffled(count: int) -> Tensor:
     """A fixed permutation with no pattern to it, so that views of a regular grid are not stripes."""
     hashed = (torch.arange(count) * 1_103_515_245 + 12_345) % _PRIME
