@@ -1,6 +1,7 @@
 """The optimiser and its schedule."""
 
 import math
+from typing import Any
 
 import torch
 
@@ -16,7 +17,7 @@ _SCORE_RATE = 0.03
 def make_optimizer(network: Network, recipe: Recipe) -> torch.optim.Optimizer:
     slow = [p for layer in network.modules() if isinstance(layer, OffsetAttention) for p in layer.score_weights()]
     rest = [p for p in network.parameters() if not any(p is other for other in slow)]
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [p for p in rest if p.dim() > 1]},
         {"params": [p for p in rest if p.dim() <= 1], "weight_decay": 0.0},
         {"params": slow, "lr": recipe.learning_rate * _SCORE_RATE},
