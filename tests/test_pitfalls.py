@@ -270,7 +270,7 @@ def test_predictions_inside_the_data_are_not_learnt_from(command, segmenter, ran
 
 def test_size_is_learnt_only_with_keep_scale(random):
     save_classes({"small": lambda: box(random), "large": lambda: box(random) * 2}, train=12, test=8)
-    sized = pw.train("data", out="a", epochs=10, keep_scale=True, **QUICK)
+    sized = pw.train("data", out="a", epochs=30, keep_scale=True, **QUICK)
     assert sized.evaluate("data")["accuracy"] == 1
     points = box(random)
     assert [result.label for result in sized.predict([points, points * 2])] == ["small", "large"]
@@ -313,7 +313,7 @@ def test_classes_that_differ_only_in_a_feature(random, feature, values):
         return lambda: pw.Cloud(box(random), **{feature: np.array([value] * 64, np.float32)})
 
     save_classes({"a": maker(values[0]), "b": maker(values[1])})
-    model = pw.train("data", epochs=10, features=feature, **QUICK)
+    model = pw.train("data", epochs=40, features=feature, **QUICK)
     assert model.evaluate("data")["accuracy"] == 1
     with pytest.raises(pw.PointweaveError, match=f"has no {feature}"):
         model.predict(box(random))
