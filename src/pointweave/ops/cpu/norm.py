@@ -63,6 +63,7 @@ def tally_tile(x: Array, seen: int, tally: Array) -> None:
         tally[SQUARES, c] += tally[3, c] - tally[2, c] * step
 
 
+@np.errstate(all="ignore")  # As in torch, an overflow shows in the result.
 def merge(tallies: list[tuple[int, Array]]) -> tuple[Tensor, Tensor]:
     """The mean and variance of all the rows that the threads saw."""
     rows = sum(seen for seen, _ in tallies)
