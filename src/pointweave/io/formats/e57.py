@@ -17,7 +17,7 @@ def read(path: Path) -> Table:
     try:
         from pye57 import E57
     except ImportError as error:
-        raise ValueError("reading E57 needs an extra: pip install 'pointweave[e57]'") from error
+        raise ValueError("reading E57 needs an extra: pip install pye57") from error
 
     with parsing_as("an E57 file"), E57(str(path)) as file:
         scans = [file.get_header(index) for index in range(file.scan_count)]
