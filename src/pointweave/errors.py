@@ -16,11 +16,3 @@ def blaming(subject: object, *kinds: type[Exception]) -> Iterator[None]:
         yield
     except caught as error:
         raise PointweaveError(f"{subject}: {getattr(error, 'strerror', None) or error}") from error
-
-
-def raise_all(problems: list[str], advice: str) -> None:
-    """Report every bad file at once, so that the user need not find them one run at a time."""
-    if len(problems) == 1:
-        raise PointweaveError(f"{problems[0]} ({advice})")
-    if problems:
-        raise PointweaveError("\n  ".join([f"{len(problems)} files cannot be used ({advice}):", *problems]))

@@ -8,14 +8,15 @@ from torch import Tensor
 from pointweave import metrics
 from pointweave.checkpoint import Checkpoint
 from pointweave.config import Scores
+from pointweave.data.bad_files import report_bad_files
 from pointweave.data.fingerprints import Register, fingerprint
 from pointweave.data.folders import Entry, scan
 from pointweave.data.preprocessing import Prepared, prepare
 from pointweave.data.samples import point_labels
-from pointweave.errors import PointweaveError, raise_all
+from pointweave.errors import PointweaveError
 from pointweave.io import read
 from pointweave.prediction import Job, Predictor
-from pointweave.terminal import counted, say, track
+from pointweave.terminal import counted, track
 
 
 def _entries_to_score(root: Path) -> list[Entry]:
@@ -63,10 +64,7 @@ def evaluate(
         prepared, truth = job.subject
         predicted, _ = task.decide(probabilities, prepared, prepared.surface)
         tallies.append(metrics.tally(truth.where(predicted >= 0, -1), predicted, job.category))
-    if not (skip_bad and tallies):
-        raise_all(problems, "--skip-bad leaves bad files out")
-    for problem in problems:
-        say(f"Skipped {problem}")
+    report_bad_files(problems, skip=skip_bad and bool(tallies))
     if not tallies:
         raise PointweaveError(
             f"{root}: nothing to score, as the model was trained on all {counted(len(entries), 'cloud')}"

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from pointweave.config import read_recipe
+from pointweave.data.bad_files import report_bad_files
 from pointweave.data.folders import read_label_names, scan
 from pointweave.data.samples import Store
 from pointweave.devices import choose_device
-from pointweave.errors import PointweaveError, raise_all
+from pointweave.errors import PointweaveError
 from pointweave.model import Model, load
 from pointweave.models import network_factory
 from pointweave.terminal import say, track
@@ -42,10 +43,7 @@ def train(
     run = Run(default_folder(root) if out is None else Path(out), overwrite)
     with Store(root, reading_settings(asked), asked.label) as store:
         samples, problems = store.load(track(entries, "Reading", progress))
-        if not (skip_bad and samples):
-            raise_all(problems, "--skip-bad leaves bad files out")
-        for problem in problems:
-            say(f"Skipped {problem}")
+        report_bad_files(problems, skip=skip_bad and bool(samples))
         plan = make_plan(asked, samples, read_label_names(root), chosen_device)
         with run.claimed(plan.recipe):
             if progress:
