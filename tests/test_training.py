@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import pointweave as pw
-from pointweave.data import samples
+from pointweave.data import folders
 from pointweave.training import loop
 
 QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
@@ -76,7 +76,7 @@ def test_a_nan_loss_never_replaces_a_good_checkpoint(shapes, tmp_path, monkeypat
 def test_a_second_run_parses_only_the_files_that_changed(shapes, tmp_path, monkeypatch):
     data, parsed = shutil.copytree(shapes, tmp_path / "data"), []
     pw.train(data, out=tmp_path / "a", **QUICK)
-    monkeypatch.setattr(samples, "read", lambda path, label: parsed.append(path) or pw.read(path))
+    monkeypatch.setattr(folders, "read", lambda path, label: parsed.append(path) or pw.read(path))
     changed = shutil.copyfile(data / "test/mug/mug_000.ply", data / "train/mug/mug_001.ply")
     pw.train(data, out=tmp_path / "b", **QUICK)
     assert parsed == [changed]

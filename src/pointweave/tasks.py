@@ -11,6 +11,7 @@ from torch import Tensor
 
 from pointweave import metrics, ops
 from pointweave.config import Label, Scores, TaskName, Vocabulary
+from pointweave.data.dataset import Dataset
 from pointweave.data.preprocessing import Prepared, finite_rows
 from pointweave.data.samples import PointLabels, Sample
 from pointweave.data.vocabulary import class_vocabulary, fold, part_vocabulary
@@ -51,8 +52,8 @@ class Task(ABC):
 
     @staticmethod
     @abstractmethod
-    def survey(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
-        """What these samples can teach. `names` are those of labels.json."""
+    def survey(samples: list[Sample], dataset: Dataset) -> Vocabulary:
+        """What these samples can teach."""
 
     @abstractmethod
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
@@ -191,7 +192,7 @@ def infer_task(samples: list[Sample]) -> type[Task]:
     stock = all(str(sample.label_field).casefold().endswith("classification") for sample in varied)
     if has_classes and (stock or not all(sample.labels for sample in samples)):
         raise PointweaveError(
-            f"the task is unclear: the folders may be classes, but {varied[0].entry.path} also labels its points "
+            f"the task is unclear: the folders may be classes, but {varied[0].entry.name} also labels its points "
             f"(in {varied[0].label_field!r}); give --task classification or --task segmentation"
         )
     return Segmentation

@@ -76,7 +76,7 @@ def test_segmenter_uses_its_category(name):
 @pytest.mark.parametrize("task", ["classification", "segmentation"])
 def test_ctnet_predicts_with_the_sum_of_two_heads(task):
     network, clouds = create_model("ctnet", task, num_classes=5).eval(), torch.randn(2, 40, 3)
-    local, global_ = network.heads(clouds)
+    local, global_ = network.heads(clouds).logits
     assert torch.equal(network(clouds), local + global_)
 
 

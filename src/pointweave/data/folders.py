@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from pointweave.errors import PointweaveError
-from pointweave.io import SUFFIXES
+from pointweave.io import SUFFIXES, Cloud, read
 from pointweave.io.failures import naming, warn
 from pointweave.io.lines import decode
 
@@ -37,6 +37,15 @@ class Entry:
     path: Path
     split: Split | None
     group: str | None  # the class or category folder
+
+    @property
+    def name(self) -> str:
+        """For messages."""
+        return str(self.path)
+
+    def read(self, label: str | int | None = None, first_rows: int | None = None) -> Cloud:
+        """`first_rows` is a benchmark's protocol, and applies only to the clouds of an official release."""
+        return read(self.path, label=label)
 
 
 def split_of(name: str) -> Split | None:

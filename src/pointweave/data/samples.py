@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,11 +11,12 @@ from torch import Tensor
 
 from pointweave.config import Label, Preprocessing
 from pointweave.data.cache import Cache, stamp_of
+from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import fingerprint
 from pointweave.data.folders import Entry
 from pointweave.data.preprocessing import pool_size, prepare
 from pointweave.errors import PointweaveError
-from pointweave.io import Cloud, read
+from pointweave.io import Cloud
 
 
 class PointLabels(NamedTuple):
@@ -48,9 +48,11 @@ class Sample:
 class Store:
     """Use it in a `with` block."""
 
-    def __init__(self, root: Path, settings: Preprocessing, label: str | int | None) -> None:
-        self._settings, self._label = settings, label
-        self._cache = Cache(root, (pool_size(settings), settings.up, settings.features, label))
+    def __init__(
+        self, dataset: Dataset, settings: Preprocessing, label: str | int | None, first_rows: int | None = None
+    ) -> None:
+        self._settings, self._label, self._first_rows = settings, label, first_rows
+        self._cache = Cache(dataset.root, (pool_size(settings), settings.up, settings.features, label, first_rows))
 
     def __enter__(self) -> Self:
         return self
@@ -65,7 +67,7 @@ class Store:
             try:
                 stamp = stamp_of(entry.path)
                 facts = self._cache.facts(entry.path, stamp)
-                facts, arrays = (facts, b"") if facts else self._parse(entry.path)
+                facts, arrays = (facts, b"") if facts else self._parse(entry)
             except PointweaveError as error:
                 problems.append(str(error))
                 continue
@@ -76,10 +78,10 @@ class Store:
             samples.append(Sample(entry, **facts))
         return samples, problems
 
-    def _parse(self, path: Path) -> tuple[dict[str, Any], bytes]:
+    def _parse(self, entry: Entry) -> tuple[dict[str, Any], bytes]:
         with warnings.catch_warnings(record=True, action="always") as caught:  # Kept, so that every run shows them.
-            cloud = read(path, label=self._label)
-        prepared = prepare(cloud, self._settings, path)
+            cloud = entry.read(self._label, self._first_rows)
+        prepared = prepare(cloud, self._settings, entry.name)
         labels = point_labels(prepared.surface)
         facts = {
             "count": len(cloud.points),

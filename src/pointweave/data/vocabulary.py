@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 
 from pointweave.config import MAX_CLASSES, Label, Vocabulary
+from pointweave.data.dataset import Dataset
 from pointweave.data.samples import Sample
 from pointweave.errors import PointweaveError
 
@@ -12,7 +13,7 @@ def _check_count(count: int, what: str) -> None:
         raise PointweaveError(f"the data has {count:,} {what}, and the limit is {MAX_CLASSES:,}")
 
 
-def class_vocabulary(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
+def class_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     classes = sorted({sample.entry.group for sample in samples if sample.entry.group})
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}" if classes else "no class folders and no labels on its points"
@@ -21,11 +22,10 @@ def class_vocabulary(samples: list[Sample], names: dict[int, str]) -> Vocabulary
     return Vocabulary(labels=tuple(classes), names=tuple(classes))
 
 
-def part_vocabulary(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
-    """`names` are those of labels.json."""
-    if bare := [sample.entry.path for sample in samples if not sample.labels]:
+def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
+    if bare := [sample.entry.name for sample in samples if not sample.labels]:
         raise PointweaveError(f"{bare[0]}: has no labelled points; --label names the field that has them")
-    examples = {type(sample.labels[0]): sample.entry.path for sample in samples}
+    examples = {type(sample.labels[0]): sample.entry.name for sample in samples}
     if len(examples) > 1:
         raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
     spelling = _spellings(samples)
@@ -39,7 +39,7 @@ def part_vocabulary(samples: list[Sample], names: dict[int, str]) -> Vocabulary:
         parts[str(sample.entry.group)].update(numbers[spelling[label]] for label in sample.labels)
     # A single category tells the network nothing, and predicting should not have to ask for it.
     categories = {group: tuple(sorted(own)) for group, own in parts.items() if len(parts) > 1}
-    return Vocabulary(labels=tuple(labels), names=_unique_names(labels, names), categories=categories)
+    return Vocabulary(labels=tuple(labels), names=_unique_names(labels, dataset.label_names), categories=categories)
 
 
 def fold(label: Label) -> Label:

@@ -5,11 +5,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-import torch
-
 from pointweave.config import Recipe, TaskName
+from pointweave.data.dataset import open_dataset
 from pointweave.data.fingerprints import Register
-from pointweave.data.folders import read_label_names, scan
 from pointweave.data.samples import Sample, Store
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
@@ -17,7 +15,7 @@ from pointweave.inspection.report import Report, cases, check_spelling, noting_w
 from pointweave.inspection.sizes import differing_in_size
 from pointweave.tasks import Task
 from pointweave.terminal import counted, track
-from pointweave.training.plan import make_plan, reading_settings
+from pointweave.training.plan import reading_settings, survey
 
 _IMBALANCE = 5  # The largest class over the smallest.
 _SMALL_PART = 0.01  # Of the points of the clouds that have it.
@@ -25,9 +23,11 @@ _SMALL_PART = 0.01  # Of the points of the clouds that have it.
 
 def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progress: bool) -> Report:
     recipe, problems = Recipe.of(label=label, task=asked), list[Report]()
-    with Store(root, reading_settings(recipe), label) as store:
+    with noting_warnings(problems):
+        dataset = open_dataset(root, progress=progress)
+    entries = dataset.entries
+    with Store(dataset, reading_settings(recipe), label) as store:
         with noting_warnings(problems):
-            entries = scan(root)
             samples, unreadable = store.load(track(entries, "Reading", progress))
         problems += cases("unreadable", "Some files cannot be read. Mend them, or give --skip-bad.", unreadable)
         learnt = [sample for sample in samples if sample.entry.split != "test"]  # As in train, test decides nothing.
@@ -35,7 +35,7 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         try:
             if all(sample.entry.split == "val" for sample in learnt):
                 raise PointweaveError("there are no training files that can be read")
-            task = make_plan(recipe, learnt, read_label_names(root), torch.device("cpu")).task
+            task = survey(recipe, learnt, dataset)[0]
         except PointweaveError as error:
             problems.append(problem("cannot_train", f"train would stop: {error}"))
         if task:

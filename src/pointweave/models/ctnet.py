@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from pointweave import ops
 from pointweave.layers import CTBlock, Dense, Head, LocalEmbedding, sample_first
-from pointweave.models.network import CategoryEmbedding, Network, restore_order
+from pointweave.models.network import CategoryEmbedding, Heads, Network, restore_order
 
 _CHANNELS = (64, 128, 256, 512)  # Of the local branch, after the embedding and after each block.
 
@@ -45,10 +45,10 @@ class Classifier(Network):
         self.local_head = Head([_CHANNELS[-1], 1024, 512, 512], num_classes)
         self.global_head = Head([3 * width, 3 * width, width], num_classes)
 
-    def heads(self, cloud: Tensor, category: Tensor | None = None) -> list[Tensor]:
+    def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         _, locals_, globals_ = self.encoder(cloud)
         local, *globals_ = (ops.global_pool(x)[0] for x in (locals_[-1], *globals_))
-        return [self.local_head(local), self.global_head(torch.cat(globals_, -1))]
+        return Heads([self.local_head(local), self.global_head(torch.cat(globals_, -1))])
 
 
 class Segmenter(Network):
@@ -62,7 +62,7 @@ class Segmenter(Network):
         self.local_head = Head([widths[-1] + self.category.width, 128], num_classes)
         self.global_head = Head([3 * width + self.category.width, width], num_classes)
 
-    def heads(self, cloud: Tensor, category: Tensor | None = None) -> list[Tensor]:
+    def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         kind = self.category(cloud, category).expand(-1, cloud.shape[1], -1)
         order, (*skips, local), globals_ = self.encoder(cloud)
         points = skips[0][..., :3]
@@ -70,4 +70,4 @@ class Segmenter(Network):
             spread = ops.interpolate(local, points[:, : local.shape[1]], points[:, : skip.shape[1]])
             local = up(ops.join(spread, skip))
         logits = self.local_head(ops.join(local, kind)), self.global_head(ops.join(*globals_, kind))
-        return [restore_order(head, order) for head in logits]
+        return Heads([restore_order(head, order) for head in logits])

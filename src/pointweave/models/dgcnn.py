@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from pointweave import ops
 from pointweave.layers import Dense, EdgeConv, Head
 from pointweave.layers.norm import LEAKY
-from pointweave.models.network import Network
+from pointweave.models.network import Heads, Network
 
 
 class _GraphConv(EdgeConv):
@@ -27,8 +27,8 @@ class Classifier(Network):
         self.layers = nn.ModuleList([*first, _GraphConv(64, 128, neighbours), _GraphConv(128, 256, neighbours)])
         self.embed, self.head = Dense(512, 1024, slope=LEAKY), Head([2048, 512, 256], num_classes, slope=LEAKY)
 
-    def heads(self, cloud: Tensor, category: Tensor | None = None) -> list[Tensor]:
+    def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         levels = [cloud]
         for layer in self.layers:
             levels.append(layer(cloud[..., :3], levels[-1]))
-        return [self.head(torch.cat(ops.global_pool(self.embed(ops.join(*levels[1:]))), -1))]
+        return Heads([self.head(torch.cat(ops.global_pool(self.embed(ops.join(*levels[1:]))), -1))])

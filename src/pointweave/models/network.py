@@ -2,20 +2,34 @@
 
 import functools
 import operator
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 
+class Heads(NamedTuple):
+    logits: list[Tensor]  # Training gives each its own loss, and prediction adds them up.
+    penalty: Tensor | float = 0.0  # What the network adds to the loss.
+
+
+class Embedding(NamedTuple):
+    shape: Tensor  # (B, D)
+    points: Tensor  # (B, N, D'), in the input's order
+
+
 class Network(nn.Module):
     """Clouds (B, N, 3 + extra channels) to logits: (B, classes), or (B, N, classes) from a segmenter."""
 
-    def heads(self, cloud: Tensor, category: Tensor | None = None) -> list[Tensor]:
-        """The logits of each head. Training gives each its own loss."""
+    def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
+        raise NotImplementedError
+
+    def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
+        """The features that the heads are given, of the whole cloud and of each point."""
         raise NotImplementedError
 
     def forward(self, cloud: Tensor, category: Tensor | None = None) -> Tensor:
-        return functools.reduce(operator.add, self.heads(cloud, category))
+        return functools.reduce(operator.add, self.heads(cloud, category).logits)
 
 
 class CategoryEmbedding(nn.Module):

@@ -9,7 +9,7 @@ from pointweave import ops
 from pointweave.layers import ChannelEncoder, Dense, EdgeConv, Head, sample_first
 from pointweave.layers.norm import LEAKY
 from pointweave.models import dgcnn
-from pointweave.models.network import CategoryEmbedding, Network, restore_order
+from pointweave.models.network import CategoryEmbedding, Heads, Network, restore_order
 
 _WIDTHS, _STRIDES = (64, 128, 256, 512), (4, 16, 32)
 
@@ -31,7 +31,7 @@ class Segmenter(Network):
         self.fuse = Dense(64 + sum(_WIDTHS) + 1024 + self.category.width, 512, slope=LEAKY)
         self.head = Head([512, 256], num_classes, slope=LEAKY)
 
-    def heads(self, cloud: Tensor, category: Tensor | None = None) -> list[Tensor]:
+    def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         kind = self.category(cloud, category)
         counts = [(cloud.shape[1] + stride - 1) // stride for stride in _STRIDES]
         order = sample_first(cloud[..., :3], counts[0])
@@ -42,7 +42,7 @@ class Segmenter(Network):
         for conv, count in zip(self.convs, counts, strict=True):
             levels.append(conv(self._pool(points, levels[-1], count)))
         shape = torch.cat([ops.global_pool(self.embed(levels[-1]))[0][:, None], kind], -1)
-        return [restore_order(self.head(self._fuse(points, ops.join(*levels[1:3]), levels[3:], shape)), order)]
+        return Heads([restore_order(self.head(self._fuse(points, ops.join(*levels[1:3]), levels[3:], shape)), order)])
 
     def _pool(self, points: Tensor, x: Tensor, count: int) -> Tensor:
         """The maximum over the neighbours of the first `count` points."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from pointweave.config import read_recipe
 from pointweave.data.bad_files import report_bad_files
-from pointweave.data.folders import read_label_names, scan
+from pointweave.data.dataset import open_dataset
 from pointweave.data.samples import Store
 from pointweave.devices import choose_device
 from pointweave.errors import PointweaveError
@@ -37,14 +37,15 @@ def train(
     root, asked = Path(data), read_recipe(None if recipe is None else Path(recipe), **settings)
     network_factory(asked.model, asked.task or "classification")  # A wrong name should not wait for the files.
     chosen_device = choose_device(device)
-    entries = [entry for entry in scan(root) if entry.split != "test"]
+    dataset = open_dataset(data, progress=progress)
+    entries = [entry for entry in dataset.entries if entry.split != "test"]
     if all(entry.split == "val" for entry in entries):
         raise PointweaveError(f"{root}: has no training files, only validation or test ones")
     run = Run(default_folder(root) if out is None else Path(out), overwrite)
-    with Store(root, reading_settings(asked), asked.label) as store:
+    with Store(dataset, reading_settings(asked), asked.label) as store:
         samples, problems = store.load(track(entries, "Reading", progress))
         report_bad_files(problems, skip=skip_bad and bool(samples))
-        plan = make_plan(asked, samples, read_label_names(root), chosen_device)
+        plan = make_plan(asked, samples, dataset, chosen_device)
         with run.claimed(plan.recipe):
             if progress:
                 say(describe(plan))

@@ -41,9 +41,12 @@ class _Objective(nn.Module):
         # Accelerate's own precision is global to the process, and could not differ between two runs.
         with autocast(self.plan.device, recipe.precision):
             heads = self.network.heads(batch.clouds, batch.categories)
-        return torch.stack(
-            [task.loss(x, batch.targets, batch.categories, recipe.label_smoothing) for x in heads]
-        ).mean()
+        return (
+            torch.stack(
+                [task.loss(x, batch.targets, batch.categories, recipe.label_smoothing) for x in heads.logits]
+            ).mean()
+            + heads.penalty
+        )
 
 
 def _validate(network: Network, plan: Plan, store: Store) -> Scores:

@@ -7,6 +7,7 @@ import torch
 
 from pointweave import ops
 from pointweave.config import ModelCard, Preprocessing, Recipe
+from pointweave.data.dataset import Dataset
 from pointweave.data.samples import Sample
 from pointweave.data.splits import split
 from pointweave.errors import PointweaveError
@@ -34,14 +35,21 @@ def reading_settings(recipe: Recipe) -> Preprocessing:
     return Preprocessing(points=recipe.points or 1, up=recipe.up, features=recipe.features)
 
 
-def make_plan(asked: Recipe, samples: list[Sample], names: dict[int, str], device: torch.device) -> Plan:
+def survey(asked: Recipe, samples: list[Sample], dataset: Dataset) -> tuple[Task, list[Sample], list[Sample]]:
+    """The task, and the training and validation samples."""
     kind = TASKS[asked.task] if asked.task else infer_task(samples)
-    task = kind(kind.survey(samples, names))
+    task = kind(kind.survey(samples, dataset))
     training, validation = split(samples, asked.validation, asked.seed, sized=asked.keep_scale)
     if len(training) < 2:
         raise PointweaveError(f"training needs two or more clouds, and the data has {len(training)}")
     if untrained := {sample.entry.group for sample in validation} - {sample.entry.group for sample in training}:
         raise PointweaveError(f"{min(map(str, untrained))!r} has validation files but no training files")
+    return task, training, validation
+
+
+def make_plan(asked: Recipe, samples: list[Sample], dataset: Dataset, device: torch.device) -> Plan:
+    task, training, validation = survey(asked, samples, dataset)
+    kind = type(task)
     epochs = asked.epochs or min(max(round(kind.default_draws / len(training)), _FEWEST_EPOCHS), _MOST_EPOCHS)
     batch_size = asked.batch_size or kind.default_batch
     recipe = asked.changed(

@@ -1,0 +1,1 @@
+"""Pages and pictures. Nothing here needs torch."""
