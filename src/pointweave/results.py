@@ -6,17 +6,24 @@ from pathlib import Path
 import numpy as np
 
 from pointweave.io import Cloud, write
+from pointweave.report.records import Case
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Drawable:
+    case: Case | None = field(default=None, repr=False)  # A few thousand of the points, to draw.
+    classes: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True, eq=False)
-class ClassPrediction:
+class ClassPrediction(_Drawable):
     label: str
     confidence: float
     probabilities: np.ndarray  # In the order of `model.classes`.
 
 
 @dataclass(frozen=True, eq=False)
-class PartPrediction:
+class PartPrediction(_Drawable):
     labels: np.ndarray  # One for each input row, spelt as in the training files; -1 or "" where a row is not finite.
     confidence: np.ndarray
     category: str | None
