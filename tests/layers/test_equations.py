@@ -9,14 +9,28 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from pointweave.layers import ChannelEncoder, CTBlock, Dense, EdgeConv, LocalEmbedding, OffsetAttention, sample_first
+from pointweave.layers import (
+    ChannelEncoder,
+    ChannelwiseAttention,
+    ConvBlock,
+    CTBlock,
+    Dense,
+    EdgeConv,
+    LocalEmbedding,
+    OffsetAttention,
+    PointwiseAttention,
+    sample_first,
+)
 from pointweave.layers.dense import Dropout
 
 
-def dense(layer, x):
-    norm, y = layer.norm, x @ layer.linear.weight.T
-    rows = F.batch_norm(y.flatten(0, -2), norm.running_mean, norm.running_var, norm.weight, norm.bias, layer.training)
+def normalise(norm, y):
+    rows = F.batch_norm(y.flatten(0, -2), norm.running_mean, norm.running_var, norm.weight, norm.bias, norm.training)
     return F.leaky_relu(rows, norm.slope).view_as(y)
+
+
+def dense(layer, x):
+    return normalise(layer.norm, x @ layer.linear.weight.T)
 
 
 def nearest(query, support, k):
@@ -44,7 +58,22 @@ def channel_encoder(layer, points, features):
     v = torch.stack(layer.value(k).chunk(6, -1), -2)  # Eq. 3
     a = torch.einsum("bnkq,bnkc->bnkqc", q, k).exp()  # Eq. 4
     b = a / a.sum(-2, keepdim=True) * v  # Eq. 5 and 6
-    return dense(layer.out, b.amax(-2)).amax(2)  # Eq. 7 and 8
+    pool = {"max": torch.amax, "mean": torch.mean, "sum": torch.sum}[layer.pooling]
+    return dense(layer.out, pool(b, -2)).amax(2)  # Eq. 7 and 8
+
+
+def pointwise_attention(layer, points, features):
+    own, difference = own_and_offset(features, nearest(features, features, layer.k))
+    q = layer.score(difference).softmax(-1)
+    w = torch.stack(layer.out.linear.weight.split(features.shape[-1], 1))
+    y = torch.einsum("bnjm,moc,bnjc->bnjo", q, w, own + difference).mean(2)
+    return normalise(layer.out.norm, y)
+
+
+def channelwise_attention(layer, points, features):
+    indices, h = nearest(features, features, layer.k), dense(layer.value, features)
+    a = dense(layer.score, torch.cat([own_and_offset(x, indices)[1] for x in (points, h)], -1)).softmax(2)
+    return normalise(layer.norm, (a * group(h, indices)).sum(2))
 
 
 def offset_attention(layer, x):
@@ -61,11 +90,20 @@ def local_embedding(layer, cloud):
     return dense(layer.conv2, dense(layer.conv1, edges)).amax(2)
 
 
-def ct_block(layer, points, local, global_):
+def conv1(layer, points, local):
     count = (local.shape[1] + 1) // 2
     indices = nearest(points[:, :count], points[:, : local.shape[1]], layer.neighbours)
     own, difference = own_and_offset(local, indices)
-    f2 = dense(layer.conv1, torch.cat([own_and_offset(points, indices)[1], difference, own], -1))
+    return dense(layer.conv1, torch.cat([own_and_offset(points, indices)[1], difference, own], -1))
+
+
+def conv_block(layer, points, local):
+    return dense(layer.conv2, conv1(layer, points, local)).amax(2)
+
+
+def ct_block(layer, points, local, global_):
+    f2 = conv1(layer, points, local)
+    count = f2.shape[1]
     sources = nearest(points, points[:, :count], 3)
     weights = 1 / own_and_offset(points, sources)[1].square().sum(-1, keepdim=True).clamp_min(1e-8)
     ft1 = dense(layer.up, (group(f2.amax(2), sources) * weights).sum(2) / weights.sum(2))
@@ -74,10 +112,19 @@ def ct_block(layer, points, local, global_):
     return dense(layer.conv2, f2 + ft2[:, :, None]).amax(2), global_
 
 
+def points_and_features(n):
+    return [(3, n, 3), (3, n, 5)]
+
+
 CASES = {
     "dense": (lambda: Dense(7, 19), dense, lambda n: [(3, n, 7)]),
     "edge_conv": (lambda: EdgeConv(5, 19, k=6), edge_conv, lambda n: [(3, n, 5)]),
-    "channel_encoder": (lambda: ChannelEncoder(5, 19, k=6), channel_encoder, lambda n: [(3, n, 3), (3, n, 5)]),
+    "channel_encoder": (lambda: ChannelEncoder(5, 19, k=6), channel_encoder, points_and_features),
+    "mean_encoder": (lambda: ChannelEncoder(5, 19, k=6, pooling="mean"), channel_encoder, points_and_features),
+    "sum_encoder": (lambda: ChannelEncoder(5, 19, k=6, pooling="sum"), channel_encoder, points_and_features),
+    "pointwise_attention": (lambda: PointwiseAttention(5, 19, k=6), pointwise_attention, points_and_features),
+    "channelwise_attention": (lambda: ChannelwiseAttention(5, 19, k=6), channelwise_attention, points_and_features),
+    "conv_block": (lambda: ConvBlock(5, neighbours=6), conv_block, points_and_features),
     "offset_attention": (lambda: OffsetAttention(20), offset_attention, lambda n: [(3, n, 20)]),
     "local_embedding": (lambda: LocalEmbedding(4, 19, neighbours=6), local_embedding, lambda n: [(3, n, 4)]),
     "ct_block": (lambda: CTBlock(9, 20, neighbours=6), ct_block, lambda n: [(3, n, 3), (3, n - 2, 9), (3, n, 20)]),
@@ -90,9 +137,8 @@ def observe(function, layer, inputs):
     outputs = function(layer, *inputs)
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     loss = sum((x * torch.arange(x.numel(), dtype=torch.float64).sin().view_as(x)).sum() for x in outputs)
-    return [
-        x.detach() for x in (*outputs, *torch.autograd.grad(loss, [*inputs, *layer.parameters()]), *layer.buffers())
-    ]
+    gradients = torch.autograd.grad(loss, [*inputs, *layer.parameters()], materialize_grads=True)
+    return [x.detach() for x in (*outputs, *gradients, *layer.buffers())]
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float64, 1e-10), (torch.float32, 2e-4)])

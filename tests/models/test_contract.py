@@ -12,6 +12,19 @@ from pointweave.models import NETWORKS
 every_network = pytest.mark.parametrize(
     ("name", "task"), [(name, task) for name in NETWORKS for task in NETWORKS[name]]
 )
+ABLATIONS = [
+    *(("ctnet", {"branches": branches}) for branches in ("convolution", "transformer", "unbridged")),
+    *(("tcenet", {"encoder": encoder}) for encoder in ("graph", "pointwise", "channelwise")),
+    *(("tcenet", {"pooling": pooling}) for pooling in ("mean", "sum")),
+]
+
+
+@pytest.mark.parametrize("task", ["classification", "segmentation"])
+@pytest.mark.parametrize(("name", "options"), ABLATIONS)
+def test_every_parameter_of_an_ablation_learns(name, options, task):
+    network = create_model(name, task, num_classes=5, **options)
+    network(torch.randn(3, 70, 3)).square().sum().backward()
+    assert all(p.grad.isfinite().all() and p.grad.any() for p in network.parameters())
 
 
 def make(name, task, channels=3):

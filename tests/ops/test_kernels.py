@@ -58,6 +58,8 @@ ARGUMENTS = {
         weight(c + 3, c),
         pooling(c + 3),
     ),
+    "attend_edges": lambda b, n, c: (edges(b, n, c), activation(c), torch.randn(b, n, c)),
+    "mix_edges": lambda b, n, c: (edges(b, n, c % 20), torch.randn(b, n, c)),
 }
 
 
@@ -87,6 +89,13 @@ def test_kernel_equals_reference(name, size):
     arguments = ARGUMENTS[name](*size)
     wanted = run(getattr(reference, name), arguments, torch.float64)
     assert max(errors(run(getattr(cpu, name), arguments, torch.float32), wanted)) < 2e-5
+
+
+@pytest.mark.parametrize("size", SIZES)
+def test_summed_encoder_equals_reference(size):
+    arguments = *ARGUMENTS["pool_encoded_edges"](*size), True
+    wanted = run(reference.pool_encoded_edges, arguments, torch.float64)
+    assert max(errors(run(cpu.pool_encoded_edges, arguments, torch.float32), wanted)) < 2e-5
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -140,7 +149,14 @@ def test_indices_out_of_range_are_refused():
         ops.pool_edges(good._replace(indices=good.indices + 7), pooling(5))
 
 
-@pytest.mark.parametrize("name", [name for name in ARGUMENTS if name not in ("join", "moments", "global_pool")])
+def test_mixing_refuses_the_values_of_other_points():
+    with pytest.raises(ValueError, match="does not fit"):
+        ops.mix_edges(edges(2, 7, 5), torch.randn(2, 6, 9))
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in ARGUMENTS if name not in ("join", "moments", "global_pool", "mix_edges")]
+)
 def test_mismatched_shapes_are_refused_before_any_kernel_runs(name):
     arguments, structure = tree_flatten(ARGUMENTS[name](2, 40, 20))
     floats = [i for i, x in enumerate(arguments) if torch.is_tensor(x) and x.is_floating_point()]

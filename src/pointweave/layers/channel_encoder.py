@@ -1,11 +1,15 @@
 """The Transformer Channel Encoder (Xu et al., "Adaptive Channel Encoding Transformer for Point Cloud Analysis")."""
 
+from typing import Literal, get_args
+
 from torch import Tensor, nn
 
 from pointweave import ops
 from pointweave.layers.dense import Dense
-from pointweave.layers.edge_conv import feature_edges
+from pointweave.layers.edge_conv import feature_edges, feature_graph
 from pointweave.layers.norm import LEAKY
+
+ChannelPooling = Literal["max", "mean", "sum"]
 
 
 class ChannelEncoder(nn.Module):
@@ -18,12 +22,22 @@ class ChannelEncoder(nn.Module):
         f'_i = max_j dense(max_6 B)       (C,)      Eq. 7 and 8
 
     Points (B, N, 3) and features (B, N, in_channels) give (B, N, out_channels).
-    `spatial` says that the features start with coordinates, for a better start.
+    `spatial` is as for `EdgeConv`. `pooling` puts the mean or the sum in the place of `max_6` (Table 5).
     """
 
-    def __init__(self, in_channels: int, out_channels: int, k: int = 20, *, spatial: bool = False) -> None:
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        k: int = 20,
+        *,
+        spatial: bool = False,
+        pooling: ChannelPooling = "max",
+    ) -> None:
         super().__init__()
-        self.k = k
+        if pooling not in get_args(ChannelPooling):
+            raise ValueError(f"pooling must be max, mean or sum, not {pooling!r}")
+        self.k, self.spatial, self.pooling = k, spatial, pooling
         self.key = Dense(2 * in_channels, out_channels, slope=LEAKY)
         if spatial:
             self.key.amplify_offsets(in_channels)
@@ -31,8 +45,9 @@ class ChannelEncoder(nn.Module):
         self.out = Dense(out_channels, out_channels, slope=LEAKY)
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
-        edges = feature_edges(self.key, features, self.k)
-        key, value, out = self.key.norm.over_edges(edges), self.value, self.out
-        return out.norm.finish(
-            ops.pool_encoded_edges(edges, key, points, value.weight, value.bias, out.linear.weight, out.norm.pooling())
+        edges = feature_edges(self.key, features, feature_graph(features, self.k, self.spatial))
+        key, value, norm = self.key.norm.over_edges(edges), self.value, self.out.norm
+        weight, summed = self.out.linear.weight / (6 if self.pooling == "mean" else 1), self.pooling != "max"
+        return norm.finish(
+            ops.pool_encoded_edges(edges, key, points, value.weight, value.bias, weight, norm.pooling(), summed)
         )

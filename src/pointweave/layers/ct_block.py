@@ -45,38 +45,15 @@ class LocalEmbedding(nn.Module):
             ops.linear(centres, -self.conv1.linear.weight[:, :3]),
             ops.knn(centres, points, self.neighbours),
         )
-        conv1, conv2 = self.conv1.norm.over_edges(edges), self.conv2
-        no_offset = torch.zeros_like(edges.centre)
-        return conv2.norm.finish(
-            ops.pool_edge_layer(edges, conv1, conv2.linear.weight, no_offset, conv2.norm.pooling())
-        )
+        return self.conv2.pool_after(self.conv1, edges)
 
 
-class CTBlock(nn.Module):
-    """A convolution branch and an attention branch that guide each other (Eq. 1):
-
-        global' = attention(up(conv1(local)) + global)
-        local'  = conv2(conv1(local) + down(global'))
-
-    `points` (B, N, 3) are in `sample_first` order, `local` (B, M, channels) belongs to the first M of them and
-    `global_` (B, N, width) to all. Returns `local'` (B, M / 2, 2 * channels) and `global'` (B, N, width).
-    """
-
-    def __init__(self, channels: int, width: int = 256, neighbours: int = 32) -> None:
+class _Convolutions(nn.Module):
+    def __init__(self, channels: int, neighbours: int = 32) -> None:
         super().__init__()
         self.neighbours = neighbours
         self.conv1, self.conv2 = Dense(3 + 2 * channels, 2 * channels), Dense(2 * channels, 2 * channels)
         self.conv1.amplify_offsets(0)
-        self.attention = OffsetAttention(width)
-        self.up = Dense(2 * channels, width, slope=NO_ACTIVATION)
-        self.down = Dense(width, 2 * channels, slope=NO_ACTIVATION)
-
-    def forward(self, points: Tensor, local: Tensor, global_: Tensor) -> tuple[Tensor, Tensor]:
-        edges = self._group(points, local)
-        pooled, moments = ops.pool_edges(edges, self.conv1.norm.pooling())
-        conv1 = self.conv1.norm.activation(moments)
-        global_ = self.attention(self._to_global(ops.activate(pooled, conv1), points).add_(global_))
-        return self._conv2(edges, conv1, self.down(global_[:, : pooled.shape[1]])), global_
 
     def _group(self, points: Tensor, local: Tensor) -> ops.Edges:
         """conv1's linear map of (p_j - p_i, f_j - f_i, f_i), with the products taken before gathering."""
@@ -88,6 +65,37 @@ class CTBlock(nn.Module):
             ops.linear(local[:, :count], of_centre - of_difference).sub_(placed[:, :count]),
             ops.knn(points[:, :count], points[:, :size], self.neighbours),
         )
+
+
+class ConvBlock(_Convolutions):
+    """A CT-block's convolution branch alone: `local' = conv2(conv1(local))`, with the same shapes."""
+
+    def forward(self, points: Tensor, local: Tensor) -> Tensor:
+        return self.conv2.pool_after(self.conv1, self._group(points, local))
+
+
+class CTBlock(_Convolutions):
+    """A convolution branch and an attention branch that guide each other (Eq. 1):
+
+        global' = attention(up(conv1(local)) + global)
+        local'  = conv2(conv1(local) + down(global'))
+
+    `points` (B, N, 3) are in `sample_first` order, `local` (B, M, channels) belongs to the first M of them and
+    `global_` (B, N, width) to all. Returns `local'` (B, M / 2, 2 * channels) and `global'` (B, N, width).
+    """
+
+    def __init__(self, channels: int, width: int = 256, neighbours: int = 32) -> None:
+        super().__init__(channels, neighbours)
+        self.attention = OffsetAttention(width)
+        self.up = Dense(2 * channels, width, slope=NO_ACTIVATION)
+        self.down = Dense(width, 2 * channels, slope=NO_ACTIVATION)
+
+    def forward(self, points: Tensor, local: Tensor, global_: Tensor) -> tuple[Tensor, Tensor]:
+        edges = self._group(points, local)
+        pooled, moments = ops.pool_edges(edges, self.conv1.norm.pooling())
+        conv1 = self.conv1.norm.activation(moments)
+        global_ = self.attention(self._to_global(ops.activate(pooled, conv1), points).add_(global_))
+        return self._conv2(edges, conv1, self.down(global_[:, : pooled.shape[1]])), global_
 
     def _to_global(self, local: Tensor, points: Tensor) -> Tensor:
         """What is linear goes first, while the points are few. A batch norm that is learning must see them all."""

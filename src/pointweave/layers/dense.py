@@ -9,6 +9,10 @@ from torch import Tensor, nn
 from pointweave import ops
 from pointweave.layers.norm import RELU, Norm
 
+# Offsets between neighbours are about a tenth the size of other inputs. Local shape is learnt far sooner if they
+# count alike, so their weights start this much larger.
+OFFSET_GAIN = 8
+
 
 class Dense(nn.Module):
     """Linear, batch norm, leaky ReLU: (..., in_channels) to (..., out_channels)."""
@@ -22,13 +26,16 @@ class Dense(nn.Module):
             return self.norm(ops.linear(x, self.linear.weight))
         return ops.linear(x, self.linear.weight, self.norm.activation(None))
 
-    def amplify_offsets(self, first: int) -> None:
-        """Enlarge the initial weights of the three inputs from `first` on, which are offsets between neighbours.
+    def pool_after(self, first: "Dense", edges: ops.Edges) -> Tensor:
+        """`max_j self(first(x_j))`, where `edges` hold `first`'s linear map of each x_j."""
+        activation, weight = first.norm.over_edges(edges), self.linear.weight
+        no_offset = edges.centre.new_zeros(*edges.centre.shape[:2], len(weight))
+        return self.norm.finish(ops.pool_edge_layer(edges, activation, weight, no_offset, self.norm.pooling()))
 
-        These are about a tenth the size of the other inputs, and local shape is learnt far sooner if they count alike.
-        """
+    def amplify_offsets(self, first: int) -> None:
+        """Enlarge the initial weights of the three inputs from `first` on, which are offsets between neighbours."""
         with torch.no_grad():
-            self.linear.weight[:, first : first + 3] *= 8
+            self.linear.weight[:, first : first + 3] *= OFFSET_GAIN
 
     def weights(self, *widths: int) -> Sequence[Tensor]:
         """The linear map in pieces, one for each part of a concatenated input, so that each part can go on its own."""

@@ -7,24 +7,38 @@ from pointweave.layers.dense import Dense
 from pointweave.layers.norm import LEAKY
 
 
-def feature_edges(layer: Dense, x: Tensor, k: int) -> ops.Edges:
-    """The layer's linear map of (x_i, x_j - x_i) for the k points j nearest to each i, with k times fewer products."""
+def feature_graph(x: Tensor, k: int, spatial: bool) -> Tensor:
+    """Each point's k nearest by feature. Of `spatial` features only the coordinates count: colour is no distance."""
+    place = x[..., :3] if spatial else x
+    return ops.knn(place, place, k)
+
+
+def feature_edges(layer: Dense, x: Tensor, indices: Tensor) -> ops.Edges:
+    """The layer's linear map of (x_i, x_j - x_i) for the k neighbours j of each i, with k times fewer products."""
     own, offset = layer.weights(x.shape[-1], x.shape[-1])
-    return ops.Edges(ops.linear(x, offset), ops.linear(x, own - offset), ops.knn(x, x, k))
+    return ops.Edges(ops.linear(x, offset), ops.linear(x, own - offset), indices)
 
 
 class EdgeConv(nn.Module):
     """`max_j dense(x_i, x_j - x_i)` over the k nearest neighbours in feature space, the point itself included.
 
-    (B, N, in_channels) to (B, N, out_channels). `spatial` says that x starts with coordinates, for a better start.
+    (B, N, in_channels) to (B, N, out_channels). `spatial` says that x starts with coordinates: they alone then choose
+    the neighbours, and their offsets start with larger weights.
     """
 
     def __init__(self, in_channels: int, out_channels: int, k: int = 20, *, spatial: bool = False) -> None:
         super().__init__()
-        self.k, self.dense = k, Dense(2 * in_channels, out_channels, slope=LEAKY)
+        self.k, self.spatial, self.dense = k, spatial, Dense(2 * in_channels, out_channels, slope=LEAKY)
         if spatial:
             self.dense.amplify_offsets(in_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        norm = self.dense.norm
-        return norm.finish(ops.pool_edges(feature_edges(self.dense, x, self.k), norm.pooling()))
+        edges, norm = feature_edges(self.dense, x, feature_graph(x, self.k, self.spatial)), self.dense.norm
+        return norm.finish(ops.pool_edges(edges, norm.pooling()))
+
+
+class GraphConv(EdgeConv):
+    """`EdgeConv`, called as `ChannelEncoder` is."""
+
+    def forward(self, points: Tensor, features: Tensor) -> Tensor:  # type: ignore[override]
+        return super().forward(features)

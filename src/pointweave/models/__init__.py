@@ -1,13 +1,14 @@
 """The networks, by name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from pointweave.errors import PointweaveError
 from pointweave.models import ctnet, dgcnn, tcenet
 from pointweave.models.network import Network
+from pointweave.models.options import check
 
-__all__ = ["NETWORKS", "Network", "create_model", "network_factory"]
+__all__ = ["NETWORKS", "Network", "check_options", "create_model", "network_factory"]
 
 NETWORKS: dict[str, dict[str, Callable[..., Network]]] = {
     "ctnet": {"classification": ctnet.Classifier, "segmentation": ctnet.Segmenter},
@@ -17,13 +18,28 @@ NETWORKS: dict[str, dict[str, Callable[..., Network]]] = {
 
 
 def create_model(
-    name: str, task: str = "classification", *, num_classes: int, in_channels: int = 3, **options: Any
+    name: str,
+    task: str = "classification",
+    *,
+    num_classes: int,
+    in_channels: int = 3,
+    num_categories: int = 0,
+    **options: Any,
 ) -> Network:
     """An untrained network that takes clouds (B, N, in_channels), coordinates first.
 
-    Options: `num_categories` for a segmenter that is told each object's category, `neighbours`, and ctnet's `width`.
+    `num_categories` makes a segmenter that is told each object's category. docs/layers.md lists the options.
     """
-    return network_factory(name, task)(num_classes, in_channels, **options)
+    factory = network_factory(name, task)
+    check_options(name, options)
+    if num_categories and task == "classification":
+        raise PointweaveError("a classifier is not told the category: num_categories is for a segmenter")
+    return factory(num_classes, in_channels, *[num_categories] * bool(num_categories), **options)
+
+
+def check_options(name: str, options: Mapping[str, Any]) -> None:
+    """Refuse an unknown network, an option that it lacks, or a bad value. Both tasks have the same options."""
+    check(name, network_factory(name, "classification"), options)
 
 
 def network_factory(name: str, task: str) -> Callable[..., Network]:

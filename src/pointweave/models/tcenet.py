@@ -1,48 +1,98 @@
 """The channel-encoder paper's networks: two encoder layers, then graph convolutions."""
 
-from itertools import pairwise
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from pointweave import ops
-from pointweave.layers import ChannelEncoder, Dense, EdgeConv, Head, sample_first
+from pointweave.layers import (
+    ChannelEncoder,
+    ChannelwiseAttention,
+    Dense,
+    GraphConv,
+    Head,
+    PointwiseAttention,
+    sample_first,
+)
+from pointweave.layers.channel_encoder import ChannelPooling
 from pointweave.layers.norm import LEAKY
-from pointweave.models import dgcnn
-from pointweave.models.network import CategoryEmbedding, Heads, Network, restore_order
+from pointweave.models.dgcnn import GraphClassifier, graph_layers
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order
 
-_WIDTHS, _STRIDES = (64, 128, 256, 512), (4, 16, 32)
+Encoder = Literal["channel", "graph", "pointwise", "channelwise"]  # Table 4.
+
+_STRIDES = 4, 16, 32  # Of the segmenter's last three layers.
 
 
-class Classifier(dgcnn.Classifier):
-    first_layer = ChannelEncoder
+def _layers(in_channels: int, encoder: Encoder, pooling: ChannelPooling, neighbours: int) -> nn.ModuleList:
+    kinds: dict[Encoder, Callable[..., nn.Module]] = {
+        "channel": partial(ChannelEncoder, pooling=pooling),
+        "graph": GraphConv,
+        "pointwise": PointwiseAttention,
+        "channelwise": ChannelwiseAttention,
+    }
+    return graph_layers(kinds[encoder], in_channels, neighbours)
+
+
+class Classifier(GraphClassifier):
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int = 3,
+        *,
+        encoder: Encoder = "channel",
+        pooling: ChannelPooling = "max",
+        neighbours: int = 20,
+    ) -> None:
+        super().__init__(num_classes, _layers(in_channels, encoder, pooling, neighbours))
 
 
 class Segmenter(Network):
     def __init__(
-        self, num_classes: int, in_channels: int = 3, num_categories: int = 0, *, neighbours: int = 20
+        self,
+        num_classes: int,
+        in_channels: int = 3,
+        num_categories: int = 0,
+        *,
+        encoder: Encoder = "channel",
+        pooling: ChannelPooling = "max",
+        neighbours: int = 20,
     ) -> None:
         super().__init__()
         self.neighbours, self.category = neighbours, CategoryEmbedding(num_categories)
-        first = ChannelEncoder(in_channels, 64, neighbours, spatial=True)
-        self.encoders = nn.ModuleList([first, ChannelEncoder(64, 64, neighbours)])
-        self.convs = nn.ModuleList(EdgeConv(a, b, neighbours) for a, b in pairwise(_WIDTHS))
-        self.embed = Dense(_WIDTHS[-1], 1024, slope=LEAKY)
-        self.fuse = Dense(64 + sum(_WIDTHS) + 1024 + self.category.width, 512, slope=LEAKY)
+        self.layers = _layers(in_channels, encoder, pooling, neighbours).append(GraphConv(256, 512, neighbours))
+        self.summary = Dense(512, 1024, slope=LEAKY)
+        self.fuse = Dense(64 + 64 + 128 + 256 + 512 + 1024 + self.category.width, 512, slope=LEAKY)
         self.head = Head([512, 256], num_classes, slope=LEAKY)
 
     def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
+        order, _, fused = self._encode(cloud, category)
+        return Heads([restore_order(self.head(fused), order)])
+
+    def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
+        order, shape, fused = self._encode(cloud, category)
+        return Embedding(shape, restore_order(fused, order))
+
+    def _encode(self, cloud: Tensor, category: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """An order of the points, the whole cloud's features, and each point's in that order."""
         kind = self.category(cloud, category)
         counts = [(cloud.shape[1] + stride - 1) // stride for stride in _STRIDES]
         order = sample_first(cloud[..., :3], counts[0])
         levels = [ops.take(cloud, order)]
-        points = levels[0][..., :3]
-        for encoder in self.encoders:
+        points, (first, second, *convs) = levels[0][..., :3], self.layers
+        for encoder in first, second:
             levels.append(encoder(points, levels[-1]))
-        for conv, count in zip(self.convs, counts, strict=True):
-            levels.append(conv(self._pool(points, levels[-1], count)))
-        shape = torch.cat([ops.global_pool(self.embed(levels[-1]))[0][:, None], kind], -1)
-        return Heads([restore_order(self.head(self._fuse(points, ops.join(*levels[1:3]), levels[3:], shape)), order)])
+        for conv, count in zip(convs, counts, strict=True):
+            levels.append(conv(points[:, :count], self._pool(points, levels[-1], count)))
+        shape = ops.global_pool(self.summary(levels[-1]))[0]
+        return (
+            order,
+            shape,
+            self._fuse(points, ops.join(*levels[1:3]), levels[3:], torch.cat([shape[:, None], kind], -1)),
+        )
 
     def _pool(self, points: Tensor, x: Tensor, count: int) -> Tensor:
         """The maximum over the neighbours of the first `count` points."""

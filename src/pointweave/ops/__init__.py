@@ -20,6 +20,7 @@ __all__ = [
     "Pooled",
     "Pooling",
     "activate",
+    "attend_edges",
     "farthest_point_sample",
     "global_pool",
     "has_native_bf16",
@@ -27,6 +28,7 @@ __all__ = [
     "join",
     "knn",
     "linear",
+    "mix_edges",
     "moments",
     "offset_attention",
     "pool_edge_layer",
@@ -129,11 +131,25 @@ def pool_encoded_edges(
     value_bias: Tensor,
     weight: Tensor,
     pooling: Pooling,
+    summed: bool = False,
 ) -> Pooled:
-    """The channel encoder (see `layers.ChannelEncoder`) with keys `activation(edge)`, up to its last batch norm."""
+    """The channel encoder (see `layers.ChannelEncoder`) with keys `activation(edge)`, up to its last batch norm.
+
+    It keeps the largest of the six responses, or with `summed` their sum.
+    """
     return _backend(edges.neighbour).pool_encoded_edges(
-        edges, activation, points, value_weight, value_bias, weight, pooling
+        edges, activation, points, value_weight, value_bias, weight, pooling, summed
     )
+
+
+def attend_edges(edges: Edges, activation: Activation, values: Tensor) -> Tensor:
+    """`sum_j softmax_j(activation(edge)) * values[j]` for each centre and channel: `values` (B, N, C) to (B, M, C)."""
+    return _backend(edges.neighbour).attend_edges(edges, activation, values)
+
+
+def mix_edges(edges: Edges, values: Tensor) -> Tensor:
+    """`sum_j outer(softmax(edge), values[j])`, flat: edges of H channels and `values` (B, N, C) give (B, M, H * C)."""
+    return _backend(edges.neighbour).mix_edges(edges, values)
 
 
 def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:

@@ -97,13 +97,23 @@ def pool_encoded_edges(
     value_bias: Tensor,
     weight: Tensor,
     pooling: Pooling,
+    summed: bool = False,
 ) -> Pooled:
     offsets = take(points, edges.indices) - points[:, :, None]
     query = torch.cat([points[:, :, None].expand_as(offsets), offsets], -1)
     key = activate(_expand(edges), activation)
     value = (linear(key, value_weight) + value_bias).unflatten(-1, (6, -1))
-    attention = (query[..., None] * key[..., None, :]).softmax(-2)
-    return _pool(linear((attention * value).max(-2).values, weight), pooling)
+    responses = (query[..., None] * key[..., None, :]).softmax(-2) * value
+    return _pool(linear(responses.sum(-2) if summed else responses.max(-2).values, weight), pooling)
+
+
+def attend_edges(edges: Edges, activation: Activation, values: Tensor) -> Tensor:
+    return (activate(_expand(edges), activation).softmax(2) * take(values, edges.indices)).sum(2)
+
+
+def mix_edges(edges: Edges, values: Tensor) -> Tensor:
+    with torch.autocast(values.device.type, enabled=False):  # The values may be coordinates.
+        return (_expand(edges).softmax(3).to(values.dtype).mT @ take(values, edges.indices)).flatten(2)
 
 
 def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:

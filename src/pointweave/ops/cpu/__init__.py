@@ -1,6 +1,7 @@
 """The operators as Numba kernels, with the same functions as `reference`."""
 
 from pointweave.ops.cpu.attention import offset_attention
+from pointweave.ops.cpu.edge_attention import attend_edges, mix_edges
 from pointweave.ops.cpu.edge_layer import pool_edge_layer, pool_encoded_edges
 from pointweave.ops.cpu.edge_pool import pool_edges
 from pointweave.ops.cpu.interpolation import interpolate
@@ -15,12 +16,14 @@ from pointweave.ops.cpu.sampling import farthest_point_sample
 __all__ = [
     "NATIVE_BF16",
     "activate",
+    "attend_edges",
     "farthest_point_sample",
     "global_pool",
     "interpolate",
     "join",
     "knn",
     "linear",
+    "mix_edges",
     "moments",
     "offset_attention",
     "pool_edge_layer",

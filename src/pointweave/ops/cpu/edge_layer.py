@@ -31,7 +31,7 @@ from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import Activation, Edges, Pooled, Pooling
 
 Layer = tuple[Array, float, Array, Array]  # The activation's table and slope, the weight, each centre's offset.
-Encoder = tuple[Array, Array, Array]  # The points, and the values' weight and bias.
+Encoder = tuple[Array, Array, Array, bool]  # The points, the values' weight and bias, and whether to sum responses.
 Tiles = tuple[Array, Array, Array, Array, Array, Array]  # Edges, activated, queries, values, encoded, result.
 
 
@@ -54,14 +54,14 @@ def _first_rows(tiles: Tiles, rows: int) -> Tiles:
 def _fill(
     graph: Graph, layer: Layer, encoder: Encoder, panels: tuple[Array, Array], bf16: bool, first: int, tiles: Tiles
 ) -> None:
-    (table, slope, _, offset), (points, value_weight, value_bias) = layer, encoder
+    (table, slope, _, offset), (points, value_weight, value_bias, summed) = layer, encoder
     edges, hidden, query, value, encoded, result = tiles
     gather(graph, first, edges)
     activate_tile(edges, table, slope, hidden)
     if len(value_weight):
         gather_queries(graph, points, first, query)
         matmul(hidden, panels[1], value, bf16, False)
-        encode(query, hidden, value, value_bias, encoded)
+        encode(query, hidden, value, value_bias, summed, encoded)
     matmul(encoded, panels[0], result, bf16, False)
     if len(offset):
         add_to_runs(offset[first : first + len(result) // graph[2].shape[1]], result)
@@ -96,7 +96,7 @@ def _backward(
     of_outputs: tuple[Array, Array, Array],
     of_inputs: tuple[Graph, Array, Array],
 ) -> tuple[Array, Array, Array, Array]:
-    (table, slope, weight, _), (_, value_weight, value_bias) = layer, encoder
+    (table, slope, weight, _), (_, value_weight, value_bias, summed) = layer, encoder
     (sign, grad, through_moments), (grad_graph, grad_offset, grad_points) = of_outputs, of_inputs
     k, width, size = graph[2].shape[1], graph[1].shape[1], len(graph[1]) // len(graph[0])
     step = 2 * centres_per_tile(k)  # The weights' gradients are read and written once a tile.
@@ -121,7 +121,7 @@ def _backward(
             matmul(transposed(result), pack(encoded, bf16), grad_weight, bf16, True)
             matmul(result, back_panels[0], flowing, bf16, False)
             if len(value_weight):
-                encode_backward(query, hidden, value, value_bias, flowing, grad_queries[: len(edges)])
+                encode_backward(query, hidden, value, value_bias, summed, flowing, grad_queries[: len(edges)])
                 scatter_queries(grad_queries[: len(edges)], graph, first, grad_points)
                 sum_runs(value, grad_value_bias)
                 matmul(transposed(value), pack(hidden, bf16), grad_value_weight, bf16, True)
@@ -131,16 +131,16 @@ def _backward(
     return grad_table, grad_weight, grad_value_weight, grad_value_bias
 
 
-def _arguments(slope: float, bf16: bool, *tensors: Tensor) -> tuple[Any, ...]:
+def _arguments(slope: float, summed: bool, bf16: bool, *tensors: Tensor) -> tuple[Any, ...]:
     neighbour, centre, indices, table, weight, offset, points, value_weight, value_bias = tensors
-    layer, encoder = (table, slope, weight, offset.flatten(0, 1)), (points, value_weight, value_bias)
+    layer, encoder = (table, slope, weight, offset.flatten(0, 1)), (points, value_weight, value_bias, summed)
     return graph_of(neighbour, centre, indices), layer, encoder, bf16
 
 
 class _PoolLayer(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, pooling: Pooling, slope: float, *tensors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        ctx.settings = slope, use_bf16()
+    def forward(ctx: Any, pooling: Pooling, slope: float, summed: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
+        ctx.settings = slope, summed, use_bf16()
         out = empty(*tensors[1].shape[:2], len(pooling.sign))
         rows = rows_of(out)
         tallies = launch(_forward, len(rows), *_arguments(*ctx.settings, *tensors), pooling, rows)
@@ -159,19 +159,21 @@ class _PoolLayer(torch.autograd.Function):
         of_inputs = graph_of(neighbour, centre, indices), offset.flatten(0, 1), points
         parts = launch(_backward, len(indices), *_arguments(*ctx.settings, *tensors), of_outputs, of_inputs)
         table, weight, value_weight, value_bias = map(add_up, zip(*parts, strict=True))
-        grads = None, None, neighbour, centre, None, table, weight, offset, points, value_weight, value_bias[0]
+        grads = None, None, None, neighbour, centre, None, table, weight, offset, points, value_weight, value_bias[0]
         return tuple(grad if needed else None for grad, needed in zip(grads, ctx.needs_input_grad, strict=True))
 
 
 _NO_BATCH = torch.empty(0, 0, 0, dtype=torch.float32)
 
 
-def _pool_layer(edges: Edges, activation: Activation, weight: Tensor, pooling: Pooling, *stages: Tensor) -> Pooled:
+def _pool_layer(
+    edges: Edges, activation: Activation, weight: Tensor, pooling: Pooling, *stages: Tensor, summed: bool = False
+) -> Pooled:
     check_edges(edges)
     width = edges.centre.shape[2]
     check_shapes((weight, (len(pooling.sign), width)))
     table, slope = table_of(activation, width), float(activation.slope)
-    return with_moments(edges, pooling, *_PoolLayer.apply(pooling, slope, *edges, table, weight, *stages))
+    return with_moments(edges, pooling, *_PoolLayer.apply(pooling, slope, summed, *edges, table, weight, *stages))
 
 
 def pool_edge_layer(edges: Edges, activation: Activation, weight: Tensor, offset: Tensor, pooling: Pooling) -> Pooled:
@@ -187,8 +189,9 @@ def pool_encoded_edges(
     value_bias: Tensor,
     weight: Tensor,
     pooling: Pooling,
+    summed: bool = False,
 ) -> Pooled:
     clouds, size, width = edges.centre.shape
     check_shapes((edges.neighbour, (clouds, size, width)), (points, (clouds, size, 3)))
     check_shapes((value_weight, (QUERIES * width, width)), (value_bias, (QUERIES * width,)))
-    return _pool_layer(edges, activation, weight, pooling, _NO_BATCH, points, value_weight, value_bias)
+    return _pool_layer(edges, activation, weight, pooling, _NO_BATCH, points, value_weight, value_bias, summed=summed)

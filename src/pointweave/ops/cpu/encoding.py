@@ -44,45 +44,50 @@ def _extremes(query: Array, row: int) -> tuple[float, float]:
 
 
 @helper
-def encode(query: Array, key: Array, value: Array, bias: Array, out: Array) -> None:
+def encode(query: Array, key: Array, value: Array, bias: Array, summed: bool, out: Array) -> None:
     width = key.shape[1]
     for row in range(len(key)):
         low, high = _extremes(query, row)
         for c in lanes(width):
             keys = key[row, c]
-            peak, weights, best = maximum(keys * low, keys * high), splat(0), splat(-np.inf)
+            peak, weights, kept = maximum(keys * low, keys * high), splat(0), splat(0.0 if summed else -np.inf)
             for q in range(QUERIES):
                 v = at(q * width + position(c), (q + 1) * width)
                 weight = exp(keys * query[row, q] - peak)
+                response = weight * (value[row, v] + bias[v])
                 weights += weight
-                best = maximum(best, weight * (value[row, v] + bias[v]))
-            out[row, c] = best / weights
+                kept = kept + response if summed else maximum(kept, response)
+            out[row, c] = kept / weights
 
 
 @helper
-def encode_backward(query: Array, key: Array, value: Array, bias: Array, grad: Array, grad_query: Array) -> None:
+def encode_backward(
+    query: Array, key: Array, value: Array, bias: Array, summed: bool, grad: Array, grad_query: Array
+) -> None:
     """Replace `grad` by the keys' gradient and `value` by its own. An empty `grad_query` is skipped."""
     width, every = key.shape[1], at(0, LANES)
-    weight, of_query = on_stack(QUERIES), on_stack(QUERIES)
+    weight, responses, of_query = on_stack(QUERIES), on_stack(QUERIES), on_stack(QUERIES)
     for row in range(len(key)):
         low, high = _extremes(query, row)
         for q in range(QUERIES):
             of_query[q, every] = 0
         for c in lanes(width):
             keys = key[row, c]
-            peak, weights, best, winner = maximum(keys * low, keys * high), splat(0), splat(-np.inf), splat(0)
+            peak, weights, winner = maximum(keys * low, keys * high), splat(0), splat(0)
+            kept = splat(0.0 if summed else -np.inf)
             for q in range(QUERIES):
                 v = at(q * width + position(c), (q + 1) * width)
                 weight[q, every] = share = exp(keys * query[row, q] - peak)
-                response = share * (value[row, v] + bias[v])
+                responses[q, every] = response = share * (value[row, v] + bias[v])
                 weights += share
-                best, winner = maximum(best, response), where(response > best, q, winner)
+                winner = where(response > kept, q, winner)
+                kept = kept + response if summed else maximum(kept, response)
             normaliser, of_key = 1 / weights, splat(0)
             of_response = grad[row, c]
             for q in range(QUERIES):
-                attention, won = weight[q, every] * normaliser, where(winner == q, 1, 0)
+                attention, won = weight[q, every] * normaliser, splat(1) if summed else where(winner == q, 1, 0)
                 value[row, at(q * width + position(c), (q + 1) * width)] = of_response * won * attention
-                of_logit = of_response * best * normaliser * (won - attention)
+                of_logit = of_response * normaliser * (won * responses[q, every] - attention * kept)
                 of_key += of_logit * query[row, q]
                 of_query[q, every] += of_logit * keys
             grad[row, c] = of_key

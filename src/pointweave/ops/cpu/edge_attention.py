@@ -1,0 +1,187 @@
+"""Sums over each centre's neighbours, weighted by a softmax of its edges: over the neighbours, or over the channels."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pointweave.ops.cpu.checks import check_edges, check_shapes
+from pointweave.ops.cpu.edge_pool import graph_of
+from pointweave.ops.cpu.edge_tiles import Graph, cloud_of, gather, scatter
+from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, table_of
+from pointweave.ops.cpu.runtime import Array, add_up, clear, cleared, empty, helper, kernel, rows_of, scratch
+from pointweave.ops.cpu.simd import at, exp, inside, lanes, largest, maximum, position, splat, total, where
+from pointweave.ops.cpu.threads import launch
+from pointweave.ops.records import Activation, Edges
+
+Scoring = tuple[Array, float, bool]  # The activation's table and slope, and whether the softmax is over the channels.
+
+
+@helper
+def _softmax_of_columns(tile: Array) -> None:
+    for c in lanes(tile.shape[1]):
+        peak, sums = splat(-np.inf), splat(0)
+        for j in range(len(tile)):
+            peak = maximum(peak, tile[j, c])
+        for j in range(len(tile)):
+            tile[j, c] = weight = exp(tile[j, c] - peak)
+            sums += weight
+        share = 1 / sums
+        for j in range(len(tile)):
+            tile[j, c] *= share
+
+
+@helper
+def _softmax_of_rows(tile: Array) -> None:
+    for j in range(len(tile)):
+        peaks, sums = splat(-np.inf), splat(0)
+        for c in lanes(tile.shape[1]):
+            peaks = maximum(peaks, where(inside(c), tile[j, c], -np.inf))
+        peak = largest(peaks)
+        for c in lanes(tile.shape[1]):
+            sums += where(inside(c), exp(tile[j, c] - peak), 0)
+        share = 1 / total(sums)
+        for c in lanes(tile.shape[1]):
+            tile[j, c] = exp(tile[j, c] - peak) * share
+
+
+@helper
+def _weigh(graph: Graph, scoring: Scoring, centre: int, edges: Array, weights: Array) -> None:
+    table, slope, mixing = scoring
+    gather(graph, centre, edges)
+    activate_tile(edges, table, slope, weights)
+    if mixing:
+        _softmax_of_rows(weights)
+    else:
+        _softmax_of_columns(weights)
+
+
+@helper
+def _attend(weights: Array, values: Array, sources: Array, out: Array) -> None:
+    for c in lanes(len(out)):
+        blend = splat(0)
+        for j in range(len(sources)):
+            blend += weights[j, c] * values[sources[j], c]
+        out[c] = blend
+
+
+@helper
+def _attend_backward(weights: Array, values: Array, sources: Array, grad: Array, grad_values: Array) -> None:
+    """Replace the weights by their scores' gradient."""
+    for c in lanes(len(grad)):
+        blend = splat(0)
+        for j in range(len(sources)):
+            blend += weights[j, c] * values[sources[j], c]
+        for j in range(len(sources)):
+            of_value = weights[j, c] * grad[c]
+            grad_values[sources[j], c] += of_value
+            weights[j, c] = of_value * (values[sources[j], c] - blend)
+
+
+@helper
+def _mix(weights: Array, values: Array, sources: Array, out: Array) -> None:
+    width = values.shape[1]
+    for head in range(weights.shape[1]):
+        for c in lanes(width):
+            blend = splat(0)
+            for j in range(len(sources)):
+                blend += values[sources[j], c] * weights[j, head]
+            out[at(head * width + position(c), (head + 1) * width)] = blend
+
+
+@helper
+def _mix_backward(weights: Array, values: Array, sources: Array, grad: Array, grad_values: Array, spare: Array) -> None:
+    """Replace the weights by their scores' gradient."""
+    heads, width = weights.shape[1], values.shape[1]
+    for j in range(len(sources)):
+        expected = np.float32(0)
+        for head in range(heads):
+            products = splat(0)
+            for c in lanes(width):
+                of_blend = grad[at(head * width + position(c), (head + 1) * width)]
+                grad_values[sources[j], c] += of_blend * weights[j, head]
+                products += of_blend * values[sources[j], c]
+            spare[head] = total(products)
+            expected += weights[j, head] * spare[head]
+        for head in range(heads):
+            weights[j, head] *= spare[head] - expected
+
+
+@helper
+def _sum_centres(start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, tile: Array, out: Array) -> None:
+    for centre in range(start, stop):
+        _weigh(graph, scoring, centre, tile, tile)
+        if scoring[2]:
+            _mix(tile, values[cloud_of(graph, centre)], graph[2][centre], out[centre])
+        else:
+            _attend(tile, values[cloud_of(graph, centre)], graph[2][centre], out[centre])
+
+
+@kernel
+def _forward(start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, out: Array) -> None:
+    _sum_centres(start, stop, graph, scoring, values, scratch(graph[2].shape[1], graph[1].shape[1]), out)
+
+
+@helper
+def _cloud_backward(
+    cloud: int, graph: Graph, scoring: Scoring, values: Array, grad: Array, grads: Any, memory: tuple[Array, ...]
+) -> None:
+    (table, slope, mixing), (grad_graph, grad_values), (edges, weights, spare, grad_table) = scoring, grads, memory
+    size = len(graph[1]) // len(graph[0])
+    clear(grad_graph[0][cloud])
+    clear(grad_values[cloud])
+    for centre in range(cloud * size, (cloud + 1) * size):
+        _weigh(graph, scoring, centre, edges, weights)
+        if mixing:
+            _mix_backward(weights, values[cloud], graph[2][centre], grad[centre], grad_values[cloud], spare[0])
+        else:
+            _attend_backward(weights, values[cloud], graph[2][centre], grad[centre], grad_values[cloud])
+        activate_tile_backward(edges, table, slope, weights, edges, grad_table)
+        scatter(edges, centre, grad_graph)
+
+
+@kernel
+def _backward(start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, grad: Array, grads: Any) -> Array:
+    k, width = graph[2].shape[1], graph[1].shape[1]
+    memory = scratch(k, width), scratch(k, width), scratch(1, width), cleared(3, width)
+    for cloud in range(start, stop):
+        _cloud_backward(cloud, graph, scoring, values, grad, grads, memory)
+    return memory[3]
+
+
+class _WeightedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, slope: float, mixing: bool, table: Tensor, values: Tensor, *edges: Tensor) -> Tensor:
+        clouds, centres, heads = edges[1].shape
+        out = empty(clouds, centres, values.shape[2] * (heads if mixing else 1))
+        launch(_forward, clouds * centres, graph_of(*edges), (table, slope, mixing), values, rows_of(out), grain=32)
+        ctx.save_for_backward(table, values, *edges)
+        ctx.settings = slope, mixing
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        table, values, *edges = ctx.saved_tensors
+        of_values, of_neighbour, of_centre = (empty(*like.shape) for like in (values, *edges[:2]))
+        grads = graph_of(of_neighbour, of_centre, edges[2]), of_values
+        parts = launch(_backward, len(values), graph_of(*edges), (table, *ctx.settings), values, rows_of(grad), grads)
+        return None, None, add_up(parts), of_values, of_neighbour, of_centre, None
+
+
+def _weighted_sum(edges: Edges, activation: Activation, values: Tensor, *, mixing: bool) -> Tensor:
+    check_edges(edges)
+    clouds, size, width = edges.neighbour.shape
+    check_shapes((values, (clouds, size, values.shape[-1] if mixing else width)))
+    return _WeightedSum.apply(float(activation.slope), mixing, table_of(activation, width), values, *edges)
+
+
+def attend_edges(edges: Edges, activation: Activation, values: Tensor) -> Tensor:
+    return _weighted_sum(edges, activation, values, mixing=False)
+
+
+def mix_edges(edges: Edges, values: Tensor) -> Tensor:
+    zeros = torch.zeros(edges.centre.shape[2], dtype=torch.float32)
+    return _weighted_sum(edges, Activation(zeros, zeros + 1, zeros, 1.0), values, mixing=True)
