@@ -5,14 +5,27 @@ from pathlib import Path
 
 import numpy as np
 
+from pointweave.errors import PointweaveError
 from pointweave.io import Cloud, write
 from pointweave.report.records import Case
+from pointweave.report.scenes import Scene, case_scene
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _Drawable:
     case: Case | None = field(default=None, repr=False)  # A few thousand of the points, to draw.
     classes: tuple[str, ...] = field(default=(), repr=False)
+
+    def scene(self) -> Scene:
+        """What `pw.show` and a notebook draw."""
+        if self.case is None:
+            raise PointweaveError("this prediction holds no cloud to draw")
+        return case_scene(self.case, self.classes, range(len(self.classes)))
+
+    def _repr_html_(self) -> str | None:
+        from pointweave.report.rendering import notebook_frame  # Predicting does not wait for Jinja.
+
+        return None if self.case is None else notebook_frame(self.scene())
 
 
 @dataclass(frozen=True, eq=False)

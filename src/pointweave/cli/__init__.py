@@ -13,6 +13,7 @@ from pointweave.cli.demo import demo
 from pointweave.cli.evaluate import evaluate
 from pointweave.cli.inspect import inspect
 from pointweave.cli.predict import predict
+from pointweave.cli.show import show
 from pointweave.cli.train import train
 from pointweave.config import explain
 from pointweave.errors import PointweaveError
@@ -31,6 +32,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "train": train,
     "eval": evaluate,
     "predict": predict,
+    "show": show,
 }
 for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)

@@ -1,0 +1,101 @@
+"""The report: one offline page. Every list in it is cut to a length, which keeps it under 10 MB."""
+
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pointweave.config import ModelCard, Scores
+from pointweave.report.charts import Chart, line_chart
+from pointweave.report.colours import SERIES
+from pointweave.report.confusion import summarise_confusion
+from pointweave.report.records import Report
+from pointweave.report.rendering import render
+from pointweave.report.saving import saving
+from pointweave.report.scenes import case_scene
+from pointweave.terminal import counted, duration
+
+_MOST_CASES, _MOST_POINTS, _MOST_ROWS, _MOST_SETTINGS, _MOST_LEVELS = 12, 8192, 250, 60, 10
+
+_METRICS = {
+    "instance_miou": ("Instance mIoU", "mean over shapes"),
+    "class_miou": ("Class mIoU", "mean over categories"),
+    "accuracy": ("Accuracy", "share of {unit}s that are right"),
+    "mean_class_accuracy": ("Mean class accuracy", "each class counts alike"),
+    "calibration_error": ("Calibration error", "gap between confidence and accuracy"),
+}
+_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
+
+
+def write_report(report: Report, path: Path) -> None:
+    card, scores = report.card, report.scores
+    names, labels = card.vocabulary.names, card.vocabulary.labels
+    noun, unit = ("class", "cloud") if card.task == "classification" else ("part", "point")
+    page = render(
+        "report.html",
+        title=report.title,
+        source=report.source,
+        card=card,
+        count=scores.get("count"),
+        noun=noun,
+        unit=unit,
+        headlines=[
+            (name, note.format(unit=unit), scores[key]) for key, (name, note) in _METRICS.items() if key in scores
+        ],
+        curves=_curves(report.history),
+        confusion=scores.get("confusion") and summarise_confusion(scores["confusion"], names),
+        tables=[
+            (title, sorted(scores[key].items(), key=lambda row: row[1])[:_MOST_ROWS], len(scores[key]))
+            for key, title in _TABLES.items()
+            if scores.get(key)
+        ],
+        scenes=[case_scene(case, names, labels).thinned(_MOST_POINTS) for case in report.cases[:_MOST_CASES]],
+        has_truth=any(case.truth is not None for case in report.cases),
+        robustness=scores.get("robustness") and _robustness(scores["robustness"]),
+        settings={"Model": _model(card, noun, report.history), "Recipe": _settings(card.recipe)},
+    )
+    with saving(path) as temporary:
+        temporary.write_text(page, "utf-8")
+
+
+def _curves(history: list[dict[str, float]]) -> list[Chart]:
+    def column(key: str) -> list[tuple[float, float]]:
+        return [(row["epoch"], row[key]) for row in history if key in row]
+
+    validation = {name: column(f"val_{key}") for key, (name, _) in _METRICS.items()}
+    charts = [
+        line_chart("Training loss", "Epoch", {"Loss": column("loss")}),
+        line_chart("Validation", "Epoch", validation, percent=True),
+        line_chart("Learning rate", "Epoch", {"Learning rate": column("learning_rate")}),
+    ]
+    return [chart for chart in charts if chart]
+
+
+def _robustness(measured: Scores) -> dict[str, Any]:
+    metric, corruptions = _METRICS[measured["metric"]][0], islice(measured["corruptions"].items(), 3 * len(SERIES))
+    rows = {name.replace("_", " "): levels[:_MOST_LEVELS] for name, levels in corruptions}
+    series = {name: list(enumerate([measured["clean"], *levels])) for name, levels in rows.items()}
+    return measured | {"metric": metric, "rows": rows, "chart": line_chart(metric, "Level", series, percent=True)}
+
+
+def _model(card: ModelCard, noun: str, history: list[dict[str, float]]) -> dict[str, str]:
+    facts = {
+        "network": card.network,
+        "task": card.task,
+        "outputs": counted(len(card.vocabulary.names), noun),
+        "categories": len(card.vocabulary.categories) or None,
+        "input": ", ".join([counted(card.preprocessing.points, "point"), *card.preprocessing.features]),
+        "up axis": card.preprocessing.up,
+        "checkpoint from epoch": card.scores.get("epoch"),
+        "training time": duration(sum(row.get("seconds", 0) for row in history)) if history else None,
+    }
+    return _settings(facts)
+
+
+def _settings(values: dict[str, Any]) -> dict[str, str]:
+    def words(value: Any) -> str:
+        if isinstance(value, list | tuple):
+            return ", ".join(map(str, value)) or "none"
+        return ("yes" if value else "no") if isinstance(value, bool) else str(value)
+
+    given = ((name.replace("_", " "), words(value)) for name, value in values.items() if value is not None)
+    return dict(islice(given, _MOST_SETTINGS))

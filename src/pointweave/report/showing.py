@@ -1,0 +1,109 @@
+"""Drawing one file, cloud or prediction."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol, get_args, runtime_checkable
+
+import numpy as np
+
+from pointweave.config import Axis
+from pointweave.errors import PointweaveError, blaming
+from pointweave.io import Cloud, read, sample_surface, side_files
+from pointweave.report.colours import height_colours, label_colours
+from pointweave.report.rendering import notebook_frame, scene_page
+from pointweave.report.saving import saving
+from pointweave.report.scenes import Scene, even_rows, into_unit_sphere, legend_of
+from pointweave.terminal import counted
+
+_MOST_POINTS = 300_000
+_UPRIGHT = {"x": ([2, 1, 0], [-1, 1, 1]), "y": ([0, 2, 1], [1, -1, 1]), "z": ([0, 1, 2], [1, 1, 1])}  # Axes, signs.
+
+
+@runtime_checkable
+class Drawable(Protocol):
+    def scene(self) -> Scene: ...
+
+
+@dataclass(frozen=True, repr=False)
+class Drawing:
+    """Draws itself in a notebook."""
+
+    scene: Scene
+
+    def __repr__(self) -> str:
+        return f"Drawing({self.scene.title!r})"
+
+    def _repr_html_(self) -> str:
+        return notebook_frame(self.scene)
+
+
+def show(
+    source: str | Path | Cloud | np.ndarray | Drawable,
+    out: str | Path | None = None,
+    *,
+    label: str | int | None = None,
+    up: Axis = "z",
+    overwrite: bool = False,
+) -> Drawing:
+    """Draw a file, an (N, 3) array, a `Cloud` or a prediction: in a notebook, and in `out`, an .html or .png file."""
+    if up not in get_args(Axis):
+        raise PointweaveError(f"up: should be 'x', 'y' or 'z', not {up!r}")
+    if out is not None:
+        _check_output(Path(out), source, overwrite)
+    if isinstance(source, str | Path):
+        scene = _cloud_scene(read(source, label), Path(source).name, up, label is not None)
+    elif isinstance(source, Drawable):
+        scene = source.scene()
+    else:
+        cloud = source if isinstance(source, Cloud) else Cloud.from_array(source, label)
+        scene = _cloud_scene(cloud, "Cloud", up, label is not None)
+    if out is not None:
+        _save(scene, Path(out))
+    return Drawing(scene)
+
+
+def _check_output(out: Path, source: object, overwrite: bool) -> None:
+    if out.suffix.lower() not in (".html", ".png"):
+        raise PointweaveError(f"{out}: must end in .html for a page, or .png for a picture")
+    inputs = [Path(source), *side_files(source)] if isinstance(source, str | Path) else []
+    with blaming(out):
+        if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+            raise PointweaveError(f"{out}: is an input, and is never replaced")
+    if os.path.lexists(out) and not overwrite:
+        raise PointweaveError(f"{out}: exists already; choose another --out, or give --overwrite")
+
+
+def _cloud_scene(cloud: Cloud, name: str, up: Axis, wants_labels: bool) -> Scene:
+    size = counted(len(cloud.points), "point")
+    if cloud.faces is not None and cloud.is_mesh:
+        size, cloud = counted(len(cloud.faces), "triangle"), sample_surface(cloud, _MOST_POINTS)
+    finite = np.flatnonzero(np.isfinite(cloud.points).all(axis=1))
+    if not len(finite):
+        raise PointweaveError(f"{name}: has no point whose coordinates are all numbers")
+    rows = finite[even_rows(len(finite), _MOST_POINTS)]
+    axes, signs = _UPRIGHT[up]
+    points, facts = into_unit_sphere(cloud.points[rows][:, axes] * signs), {"Size": size}
+
+    if cloud.labels is not None:
+        labels, index, counts = np.unique(np.asarray(cloud.labels)[rows], return_inverse=True, return_counts=True)
+        # Every LAS file has a field of classes, which is often left at one value.
+        if wants_labels or len(labels) > 1 or "confidence" in cloud.fields:
+            names, palette = ["unlabelled" if one in (-1, "") else str(one) for one in labels], label_colours(labels)
+            facts["Colour"] = cloud.label_field or "label"
+            return Scene(name, points, {"": palette[index]}, facts, legend_of(names, palette, counts))
+    if cloud.colour is not None and np.ptp(colours := np.asarray(cloud.colour)[rows], axis=0).any():
+        return Scene(name, points, {"": colours.clip(0, 1)}, facts | {"Colour": "its own"})
+    return Scene(name, points, {"": height_colours(points)}, facts | {"Colour": "height"})
+
+
+def _save(scene: Scene, out: Path) -> None:
+    if out.suffix.lower() == ".html":
+        with saving(out) as temporary:
+            temporary.write_text(scene_page(scene), "utf-8")
+        return
+    from pointweave.report.pictures import Panel, draw_clouds  # Matplotlib is slow to import.
+
+    panels = [Panel(scene.points, colours) for colours in scene.views.values()]
+    facts = "    ".join(f"{name}: {value}" for name, value in scene.facts.items())
+    draw_clouds(out, [panels], column_titles=[facts], title=scene.title, legend=scene.legend)
