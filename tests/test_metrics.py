@@ -11,7 +11,7 @@ from pointweave.tasks import Segmentation
 
 
 def shape(truth, predicted, category=None):
-    return tally(torch.tensor(truth), torch.tensor(predicted), category)
+    return tally(torch.tensor(truth), torch.tensor(predicted), torch.ones_like(torch.tensor(truth)) * 0.9, category)
 
 
 def test_accuracy_and_its_mean_over_the_classes_present():

@@ -8,7 +8,7 @@ import torch
 
 import pointweave as pw
 from pointweave.data import folders
-from pointweave.training import loop
+from pointweave.training.batches import Batches
 
 QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
 
@@ -62,12 +62,13 @@ def test_a_run_that_fails_early_neither_blocks_the_folder_nor_harms_the_old_run(
 
 
 def test_a_nan_loss_never_replaces_a_good_checkpoint(shapes, tmp_path, monkeypatch):
-    real = loop.batches
+    real = Batches.draw
 
-    def spoilt(plan, store, epoch):
-        return (batch._replace(clouds=batch.clouds / (epoch == 1)) for batch in real(plan, store, epoch))
+    def spoilt(self, step, points):
+        batch = real(self, step, points)
+        return batch._replace(clouds=batch.clouds / (step < 3))
 
-    monkeypatch.setattr(loop, "batches", spoilt)
+    monkeypatch.setattr(Batches, "draw", spoilt)
     with pytest.raises(pw.PointweaveError, match="diverged in epoch 2"):
         pw.train(shapes, out=tmp_path, **QUICK)
     assert all(values.isfinite().all() for values in pw.load(tmp_path).network.state_dict().values())

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors.torch
@@ -14,6 +15,7 @@ from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
 from pointweave.models import Network, create_model
 from pointweave.tasks import TASKS
+from pointweave.weights import shipped_models
 
 MODEL_FILE = "model.safetensors"
 _CARD, _WEIGHTS, _TRAINED, _VALIDATED = "pointweave", "network.", "fingerprints.train", "fingerprints.val"
@@ -28,12 +30,16 @@ class Checkpoint:
 
 
 def build_network(card: ModelCard) -> Network:
-    options = TASKS[card.task](card.vocabulary).network_options()
-    return create_model(card.network, card.task, in_channels=card.preprocessing.channels, **options)
+    options: dict[str, Any] = card.options | TASKS[card.task](card.vocabulary).network_options()
+    return create_model(card.network, card.task, in_channels=len(card.preprocessing.network_channels), **options)
 
 
-def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    tensors = {_WEIGHTS + name: value.cpu().contiguous() for name, value in checkpoint.network.state_dict().items()}
+def write_checkpoint(checkpoint: Checkpoint, path: Path, *, half: bool = False) -> None:
+    """`half` stores the weight matrices in float16. The rest is small, and variances need their range."""
+    tensors = {
+        _WEIGHTS + name: (value.half() if half and value.dim() > 1 else value).cpu().contiguous()
+        for name, value in checkpoint.network.state_dict().items()
+    }
     tensors |= {_TRAINED: torch.tensor(checkpoint.trained_on), _VALIDATED: torch.tensor(checkpoint.validated_on)}
     content = safetensors.torch.save(tensors, {_CARD: json.dumps(checkpoint.card.model_dump())})
     with blaming(path), atomic_path(path) as temporary:
@@ -41,10 +47,13 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
 
 
 def read_checkpoint(source: str | Path) -> Checkpoint:
-    """Open a model file, or the one in a run folder."""
+    """Open a model file, the one in a run folder, or else the shipped weights of that name."""
     path = Path(source, MODEL_FILE) if Path(source).is_dir() else Path(source)
     if not path.is_file():
-        raise PointweaveError(f"{source}: no such model; give a run folder or a {MODEL_FILE} file")
+        if str(source).lower() not in (shipped := shipped_models()):
+            choices = ", ".join(["a run folder", f"a {MODEL_FILE} file", *shipped])
+            raise PointweaveError(f"{source}: no such model; give one of: {choices}")
+        path = shipped[str(source).lower()]
     with blaming(f"{path}: is damaged, or no model file", SafetensorError, ValueError), safe_open(path, "pt") as file:
         fields = json.loads((file.metadata() or {}).get(_CARD, "null"))
         if not isinstance(fields, dict) or not isinstance(version := fields.get("format_version"), int):

@@ -1,12 +1,11 @@
 """The recipe and the model card: frozen, validated, and free of torch."""
 
-import tomllib
-from pathlib import Path
+import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from pointweave.errors import PointweaveError, blaming
+from pointweave.errors import PointweaveError
 
 FORMAT_VERSION = 1
 MAX_CLASSES = 10_000
@@ -14,7 +13,7 @@ MAX_NETWORK_POINTS = 65_536
 
 TaskName = Literal["classification", "segmentation"]
 Axis = Literal["x", "y", "z"]
-Precision = Literal["fp32", "bf16"]
+Precision = Literal["fp32", "bf16", "fp16"]
 Label = int | str  # As it stands in users' files.
 Scores = dict[str, Any]
 
@@ -30,6 +29,10 @@ def _parse_features(value: Any) -> tuple[str, ...]:
 
 
 Features = Annotated[tuple[str, ...], BeforeValidator(_parse_features)]
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def explain(error: ValidationError) -> str:
@@ -55,58 +58,101 @@ class _Settings(BaseModel):
         except ValidationError as error:
             raise PointweaveError(explain(error)) from None
 
+    def given(self) -> dict[str, Any]:
+        """The settings that are not left to their defaults."""
+        return {name: value for name, value in self if name in self.model_fields_set}
+
     def changed(self, **values: Any) -> Self:
-        return self.of(**dict(self) | values)
+        return self.of(**self.given() | values)
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+NETWORK_OPTIONS = ("neighbours", "width", "branches", "encoder", "pooling")
 
 
 class Recipe(_Settings):
     """Everything that decides what is learnt. A setting left as None is fitted to the data."""
 
-    model: str = "ctnet"
-    """The network: ctnet, tcenet, or dgcnn (classification only)."""
+    model: str | None = None
+    """The network: ctnet (the default), tcenet, pointnet, pointnet2, dgcnn or pct."""
+    init: Annotated[str | None, BeforeValidator(_as_text)] = None
+    """Start from a trained model: modelnet40, a run folder or a model file."""
     task: TaskName | None = None
     """By default it follows from the data."""
     label: str | int | None = None
     """The field, or column number, that holds each point's label, if it has no usual name."""
     features: Features = ()
     """What the network sees besides coordinates: any of normals,colour,intensity."""
-    up: Axis = "z"
-    """The axis that points up in the files."""
+    up: Axis | None = None
+    """The axis that points up in the files. By default z, or a benchmark's own."""
     rotation: Literal["none", "up", "any"] = "up"
     """How objects may lie: all facing one way, turned about the up axis, or in any way."""
     keep_scale: bool = False
     """Let an object's size count. All files, now and later, must then be in one unit."""
     epochs: Annotated[int, Field(ge=1)] | None = None
     """Passes over the data. By default, more for fewer files."""
+    time: Annotated[float, Field(gt=0, le=1e6)] | None = None
+    """Choose the epochs so that training takes about this many minutes."""
     points: Annotated[int, Field(ge=8, le=MAX_NETWORK_POINTS)] | None = None
     """Points that the network sees at once. By default 1024 to classify and 512 to segment."""
     batch_size: Annotated[int, Field(ge=2)] | None = None
-    """Clouds in each step. By default 16 to classify and 8 to segment."""
+    """Clouds in each step, over all processes. By default 16 to classify and 8 to segment."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the weights' start, the validation split and all augmentation."""
     precision: Precision | None = None
-    """By default bf16 where the hardware has it."""
+    """By default bf16 where the hardware has it, and fp16 on other CUDA devices."""
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    """The share of the training files held out to choose the checkpoint, if there is no val folder."""
+    """The share of the training files held out to choose the checkpoint, if there is no val folder.
+    With 0, a val folder is trained on too, and the last epoch is kept."""
+
+    neighbours: Annotated[int, Field(ge=1, le=1024)] | None = None
+    """Points in each neighbourhood."""
+    width: Annotated[int, Field(ge=4, le=4096)] | None = None
+    """ctnet: channels of the transformer branch."""
+    branches: str | None = None
+    """ctnet: both, convolution, transformer or unbridged."""
+    encoder: str | None = None
+    """tcenet: channel, graph, pointwise or channelwise. pointnet2: channel."""
+    pooling: str | None = None
+    """tcenet: max, mean or sum over the encoder's six channels."""
+    height: bool | None = None
+    """Also show the network each point's height above the lowest."""
+
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
+    """muon takes the inner weight matrices, and leaves the rest to AdamW. sgd has a momentum of 0.9."""
     learning_rate: Annotated[float, Field(gt=0)] = 2e-3
-    """AdamW's, at the peak between warm-up and cosine decay."""
+    """At the peak between warm-up and cosine decay."""
+    warm_up: Share = 0.05
+    """The share of the run over which the rate rises."""
+    final_rate: Share = 0.0
+    """The share of the peak rate that is left at the end."""
     weight_decay: Annotated[float, Field(ge=0)] = 0.05
-    """AdamW's."""
+    """Decoupled, except under sgd."""
+    clip: Annotated[float, Field(ge=0)] = 5.0
+    """The greatest norm of a step's gradient. 0 does not clip."""
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of each target spread over all classes."""
+    average: Share = 0.0
+    """Keep a moving average of the weights, over this share of the run. 0 keeps the weights themselves."""
+    growth: Annotated[float, Field(ge=1)] = 1.0
+    """Start with this many times fewer points, which is faster, and grow to the full count."""
+
     stretch: Annotated[float, Field(ge=1)] | None = None
     """Each axis is scaled at random by up to this factor either way."""
+    shift: Annotated[float, Field(ge=0)] = 0.0
+    """Each cloud is moved along each axis by up to this share of its radius."""
     jitter: Annotated[float, Field(ge=0)] = 0.005
     """Noise on each coordinate, as a share of the object's radius."""
+    right_angles: Share = 0.5
+    """The share of rotations that are by right angles, as modelled objects mostly lie."""
+    mix: Share = 0.0
+    """Classification: the share of steps in which a part of each cloud is replaced by another's."""
+    first_rows: bool = False
+    """Follow the benchmarks' protocol: of each cloud in an official release, use the first rows only."""
 
-
-def read_recipe(path: str | Path | None, **overrides: Any) -> Recipe:
-    """The default recipe, changed by a TOML file if there is one, then by keywords."""
-    if path is None:
-        return Recipe.of(**overrides)
-    with blaming(path, tomllib.TOMLDecodeError, UnicodeError, PointweaveError):
-        recipe = Recipe.of(**tomllib.loads(Path(path).read_text("utf-8-sig")))
-    return recipe.changed(**overrides)
+    @property
+    def network_options(self) -> dict[str, int | str]:
+        return {name: value for name in NETWORK_OPTIONS if (value := getattr(self, name)) is not None}
 
 
 class Preprocessing(_Settings):
@@ -117,10 +163,17 @@ class Preprocessing(_Settings):
     features: Features = ()
     radius: Annotated[float, Field(gt=0)] | None = None  # The size that becomes 1; None scales each cloud by its own.
     intensity: Annotated[float, Field(gt=0)] = 1.0  # The intensity that becomes 1.
+    height: bool = False
 
     @property
     def channels(self) -> int:
+        """Of a file's points. The network may take their height as well."""
         return 3 + sum(FEATURE_WIDTHS[name] for name in self.features)
+
+    @property
+    def network_channels(self) -> list[str]:
+        features = [f"{name}{i}" for name in self.features for i in range(FEATURE_WIDTHS[name])]
+        return [*"xyz", *features, *["height"] * self.height]
 
 
 class Vocabulary(_Settings):
@@ -136,9 +189,13 @@ class ModelCard(_Settings):
 
     format_version: int = FORMAT_VERSION
     network: str
+    options: dict[str, int | str] = Field(default_factory=dict)
     task: TaskName
     vocabulary: Vocabulary
     preprocessing: Preprocessing
     label: str | int | None = None  # Where the training files kept their labels, if that had to be said.
+    first_rows: bool = False
+    temperature: Annotated[float, Field(gt=0)] = 1.0  # The logits are divided by it, to calibrate confidence.
+    terms: str = ""  # Of the data that it, or the model that it started from, was trained on.
     recipe: dict[str, Any]  # A record only, so that recipes can change and old files still open.
     scores: Scores = Field(default_factory=dict)

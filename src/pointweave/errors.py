@@ -9,6 +9,15 @@ class PointweaveError(Exception):
 
 
 @contextmanager
+def needing_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the imports of an optional dependency."""
+    try:
+        yield
+    except ImportError as error:
+        raise PointweaveError(f"{purpose} needs an extra: pip install 'pointweave[{extra}]'") from error
+
+
+@contextmanager
 def blaming(subject: object, *kinds: type[Exception]) -> Iterator[None]:
     """Turn the system's errors, and those of the given kinds, into a `PointweaveError` that names `subject`."""
     caught: tuple[type[Exception], ...] = (OSError, *kinds)

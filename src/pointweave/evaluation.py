@@ -1,7 +1,9 @@
 """Scoring a model on a data folder, by the very path that `predict` takes."""
 
+import os
 from collections.abc import Iterator
-from pathlib import Path
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -9,64 +11,79 @@ from pointweave import metrics
 from pointweave.checkpoint import Checkpoint
 from pointweave.config import Scores
 from pointweave.data.bad_files import report_bad_files
+from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import Register, fingerprint
-from pointweave.data.folders import Entry, scan
+from pointweave.data.folders import Entry
 from pointweave.data.preprocessing import Prepared, prepare
 from pointweave.data.samples import point_labels
 from pointweave.errors import PointweaveError
-from pointweave.io import read
 from pointweave.prediction import Job, Predictor
+from pointweave.report.records import Case
+from pointweave.robustness import Robustness
+from pointweave.scoring import Scorer
 from pointweave.terminal import counted, track
 
 
-def _entries_to_score(root: Path) -> list[Entry]:
-    entries = scan(root)
-    splits = {entry.split for entry in entries}
-    wanted = next((split for split in ("test", "val") if split in splits), entries[0].split)
-    return [entry for entry in entries if entry.split == wanted]
+class Question(NamedTuple):
+    name: str
+    prepared: Prepared
+    truth: Tensor  # Of the cloud, or of each point of its surface.
 
 
-def evaluate(
-    checkpoint: Checkpoint,
-    predictor: Predictor,
-    root: Path,
-    *,
-    category: str | None,
-    label: str | int | None,
-    skip_bad: bool,
-    progress: bool,
-) -> Scores:
-    task, settings, entries = predictor.task, predictor.settings, _entries_to_score(root)
-    prints = checkpoint.trained_on, checkpoint.validated_on
-    trained, validated = (Register(known, sized=settings.radius is not None) for known in prints)
-    problems: list[str] = []
-    notes: Scores = {"split": entries[0].split, "left_out_as_trained_on": 0, "chose_checkpoint": 0}
+def entries_to_score(dataset: Dataset) -> list[Entry]:
+    splits = {entry.split for entry in dataset.entries}
+    wanted = next((split for split in ("test", "val") if split in splits), dataset.entries[0].split)
+    return [entry for entry in dataset.entries if entry.split == wanted]
 
-    def jobs() -> Iterator[Job[tuple[Prepared, Tensor]]]:
-        for entry in track(entries, "Scoring", progress):
+
+@dataclass(frozen=True)
+class Evaluator:
+    checkpoint: Checkpoint
+    predictor: Predictor
+    category: str | None
+    label: str | int | None
+    skip_bad: bool
+    progress: bool
+
+    def run(self, dataset: Dataset, robustness: bool) -> tuple[Scores, list[Case]]:
+        """The scores, and the worst cases."""
+        task, entries = self.predictor.task, entries_to_score(dataset)
+        problems, scorer, corrupted = list[str](), Scorer(task), Robustness(self.predictor)
+        notes: Scores = {"split": entries[0].split, "left_out_as_trained_on": 0, "chose_checkpoint": 0}
+        for job, probabilities in self.predictor.run(self._jobs(dataset, entries, notes, problems)):
+            name, prepared, truth = job.subject
+            predicted, confidence = task.decide(probabilities, prepared, prepared.surface)
+            tally = metrics.tally(truth.where(predicted >= 0, -1), predicted, confidence, job.category)
+            pool_truth = task.of_rows(truth, truth.new_tensor(prepared.rows))
+            scorer.add(tally, name, job.pool, probabilities, pool_truth)
+            if robustness:
+                corrupted.add(Job(job.pool, job.radius, job.category, pool_truth))
+        report_bad_files(problems, skip=self.skip_bad and bool(scorer.tallies))
+        if not scorer.tallies:
+            clouds = counted(len(entries), "cloud")
+            raise PointweaveError(f"{dataset.root}: nothing to score, as the model was trained on all {clouds}")
+        notes |= {"skipped": len(problems)} | ({"robustness": corrupted.scores()} if robustness else {})
+        return scorer.scores() | notes, scorer.worst
+
+    def _jobs(
+        self, dataset: Dataset, entries: list[Entry], notes: Scores, problems: list[str]
+    ) -> Iterator[Job[Question]]:
+        task, settings, card = self.predictor.task, self.predictor.settings, self.checkpoint.card
+        prints = self.checkpoint.trained_on, self.checkpoint.validated_on
+        trained, validated = (Register(known, sized=settings.radius is not None) for known in prints)
+        for entry in track(entries, "Scoring", self.progress):
             try:
-                cloud = read(entry.path, label=label)
-                prepared = prepare(cloud, settings, entry.path)
-                truth = task.target(entry.group, point_labels(prepared.surface), entry.path)
-                chosen = task.choose_category(category, entry.group or root.resolve().name, entry.path)
+                cloud = entry.read(self.label, card.preprocessing.points if card.first_rows else None)
+                prepared = prepare(cloud, settings, entry.name)
+                truth = task.target(entry.group, point_labels(prepared.surface), entry.name)
+                chosen = task.choose_category(self.category, entry.group or dataset.name, entry.name)
             except PointweaveError as error:
                 problems.append(str(error))
                 continue
             found = fingerprint(cloud, settings.up)
             if found in trained:
                 notes["left_out_as_trained_on"] += 1
-            elif skip_bad or not problems:
+            elif self.skip_bad or not problems:
                 notes["chose_checkpoint"] += found in validated
-                yield Job(prepared.pool, prepared.radius, chosen, (prepared, truth), len(cloud.points))
-
-    tallies = []
-    for job, probabilities in predictor.run(jobs()):
-        prepared, truth = job.subject
-        predicted, _ = task.decide(probabilities, prepared, prepared.surface)
-        tallies.append(metrics.tally(truth.where(predicted >= 0, -1), predicted, job.category))
-    report_bad_files(problems, skip=skip_bad and bool(tallies))
-    if not tallies:
-        raise PointweaveError(
-            f"{root}: nothing to score, as the model was trained on all {counted(len(entries), 'cloud')}"
-        )
-    return task.score(tallies) | notes | {"skipped": len(problems)}
+                question = Question(os.path.relpath(entry.name, dataset.root), prepared, truth)
+                yield Job(prepared.pool, prepared.radius, chosen, question, len(cloud.points))

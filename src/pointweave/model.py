@@ -5,24 +5,38 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
 import numpy as np
 import torch
 
 from pointweave.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from pointweave.config import Scores
+from pointweave.data.dataset import open_dataset
 from pointweave.data.folders import split_of
-from pointweave.data.preprocessing import prepare
+from pointweave.data.preprocessing import Prepared, prepare
 from pointweave.devices import choose_device
-from pointweave.errors import PointweaveError
-from pointweave.evaluation import evaluate
+from pointweave.embedding import Features
+from pointweave.errors import PointweaveError, blaming
+from pointweave.evaluation import Evaluator
 from pointweave.io import Cloud, read
 from pointweave.prediction import Job, Predictor
+from pointweave.report.records import Case, Report
 from pointweave.results import Prediction
+from pointweave.scoring import keep_worst, make_case
 from pointweave.tasks import TASKS
+from pointweave.terminal import counted
 
-Source = str | os.PathLike[str] | np.ndarray | torch.Tensor | Cloud
+PathLike = str | os.PathLike[str]
+Source = PathLike | np.ndarray | torch.Tensor | Cloud
+
+
+class PredictOptions(TypedDict, total=False):
+    category: str | None
+    up: str | None
+    votes: int
+    multi_scale: bool
+    report: PathLike | None
 
 
 class Model:
@@ -31,104 +45,170 @@ class Model:
     def __init__(self, checkpoint: Checkpoint, precision: str = "fp32") -> None:
         self._checkpoint, self.card, self.network = checkpoint, checkpoint.card, checkpoint.network
         task = TASKS[self.card.task](self.card.vocabulary)
-        self._predictor = Predictor(self.network, task, self.card.preprocessing, precision)
+        self._predictor = Predictor(self.network, task, self.card.preprocessing, precision, self.card.temperature)
         self.task, self.classes, self.categories = self.card.task, list(self.card.vocabulary.names), task.categories
 
     def __repr__(self) -> str:
         return f"<Model {self.card.network} for {self.task}, {len(self.classes)} classes>"
 
     @overload
-    def predict(self, source: Source, *, category: str | None = None, up: str | None = None) -> Any: ...
+    def predict(self, source: Source, **options: Unpack[PredictOptions]) -> Any: ...
     @overload
-    def predict(self, source: Sequence[Source], *, category: str | None = None, up: str | None = None) -> list[Any]: ...
-    def predict(self, source: Any, *, category: str | None = None, up: str | None = None) -> Any:
+    def predict(self, source: Sequence[Source], **options: Unpack[PredictOptions]) -> list[Any]: ...
+    def predict(self, source: Any, **options: Unpack[PredictOptions]) -> Any:
         """Classify or segment a file, an (N, 3) array or a `Cloud`. A list of them gives a list.
 
-        `category` is the object's, for a segmenter trained with categories; by default, the name of the file's folder.
-        `up` is the input's up axis, if it differs from the training data's.
+        The options are those of `predict_each`.
         """
-        if isinstance(source, str | os.PathLike | np.ndarray | torch.Tensor | Cloud):
-            return self.predict([source], category=category, up=up)[0]
+        if _is_one(source):
+            return self.predict([source], **options)[0]
         results = []
-        for _, result in self.predict_each(source, category=category, up=up):
+        for _, result in self.predict_each(source, **options):
             if isinstance(result, PointweaveError):
                 raise result
             results.append(result)
         return results
 
     def predict_each(
-        self, sources: Iterable[Source], *, category: str | None = None, up: str | None = None
+        self,
+        sources: Iterable[Source],
+        *,
+        category: str | None = None,
+        up: str | None = None,
+        votes: int = 1,
+        multi_scale: bool = False,
+        report: PathLike | None = None,
     ) -> Iterator[tuple[Any, Prediction | PointweaveError]]:
-        """Each source with its prediction, in order and a few at a time. A bad one comes with its error, when found."""
-        predictor, failures = self._for_axis(up), []
-        task = predictor.task
-        if category is not None:
-            task.choose_category(category, None, "the input")
+        """Each source with its prediction, in order and a few at a time. A bad one comes with its error, when found.
 
-        def jobs() -> Iterator[Job[Any]]:
+        `category` is the object's, for a segmenter trained with categories; by default, the name of the file's folder.
+        `up` is the input's up axis, if it differs from the training data's.
+        `votes` and `multi_scale` average several passes. `report` names a page to write, of the least sure answers.
+        """
+        predictor, page = self._adapted(up, votes=votes, multi_scale=multi_scale), _page_path(report)
+        failures, cases, count = [], list[Case](), 0
+        if category is not None:
+            predictor.task.choose_category(category, None, "the input")
+
+        def jobs() -> Iterator[Job[_Input]]:
             for source in sources:
                 try:
-                    cloud, origin, folder = _open(source)
-                    prepared = prepare(cloud, predictor.settings, origin)
-                    chosen = task.choose_category(category, folder, origin)
+                    yield _job(source, predictor, category)
                 except PointweaveError as error:
                     failures.append((source, error))
-                    continue
-                yield Job(prepared.pool, prepared.radius, chosen, (source, prepared, cloud), len(cloud.points))
 
         for job, probabilities in predictor.run(jobs()):
             yield from failures
             failures.clear()
-            source, prepared, cloud = job.subject
-            yield source, task.result(probabilities, prepared, cloud, job.category)
+            source, name, prepared, cloud = job.subject
+            case, count = make_case(name, job.pool, probabilities, job.category), count + 1
+            keep_worst(cases, case)
+            yield source, predictor.task.result(probabilities, prepared, cloud, case)
         yield from failures
+        if page and cases:
+            _write_page(Report("Predictions", self.card, counted(count, "cloud"), cases=cases), page)
+
+    @overload
+    def embed(self, source: Source, *, category: str | None = None, up: str | None = None) -> Features: ...  # type: ignore[overload-overlap]
+    @overload
+    def embed(
+        self, source: Sequence[Source], *, category: str | None = None, up: str | None = None
+    ) -> list[Features]: ...
+    def embed(self, source: Any, *, category: str | None = None, up: str | None = None) -> Any:
+        """The features of a file, an array or a `Cloud`, for search and clustering. A list gives a list."""
+        if not _is_one(source):
+            return [self.embed(one, category=category, up=up) for one in source]
+        predictor = self._adapted(up)
+        job = _job(source, predictor, category)
+        return Features(predictor, job, job.subject.prepared, job.subject.cloud.points)
 
     def evaluate(
         self,
-        data: str | os.PathLike[str],
+        data: PathLike,
         *,
         category: str | None = None,
         up: str | None = None,
         label: str | int | None = None,
+        points: int | None = None,
+        votes: int = 1,
+        multi_scale: bool = False,
+        robustness: bool = False,
+        report: PathLike | None = None,
         skip_bad: bool = False,
         progress: bool = True,
     ) -> Scores:
-        """Score a data folder's test split, or all of a folder with no splits, less what the model was trained on."""
+        """Score the test split of a folder or a benchmark, or all of it, less what the model was trained on.
+
+        `points` shows the network another number of points than it was trained with.
+        `robustness` also scores corrupted copies. `report` names a page to write.
+        """
+        page, dataset = _page_path(report), open_dataset(data, progress=progress)
+        predictor = self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale)
         label = self.card.label if label is None else label
-        predictor = self._for_axis(up)
-        return evaluate(
-            self._checkpoint,
-            predictor,
-            Path(data),
-            category=category,
-            label=label,
-            skip_bad=skip_bad,
-            progress=progress,
-        )
+        evaluator = Evaluator(self._checkpoint, predictor, category, label, skip_bad, progress)
+        scores, cases = evaluator.run(dataset, robustness)
+        if page:
+            source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
+            _write_page(Report(dataset.name, self.card, source, scores, cases=cases), page)
+        return scores
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the one file that `load` needs."""
-        write_checkpoint(self._checkpoint, Path(path))
+    def save(self, path: PathLike, *, half: bool = False) -> None:
+        """Write the one file that `load` needs. `half` stores the weights in half precision, and half the space."""
+        write_checkpoint(self._checkpoint, Path(path), half=half)
 
-    def _for_axis(self, up: str | None) -> Predictor:
-        return (
-            self._predictor if up is None else replace(self._predictor, settings=self.card.preprocessing.changed(up=up))
-        )
+    def _adapted(self, up: str | None, points: int | None = None, **passes: Any) -> Predictor:
+        changes = {name: value for name, value in {"up": up, "points": points}.items() if value is not None}
+        return replace(self._predictor, settings=self.card.preprocessing.changed(**changes), **passes)
 
 
-def _open(source: Source) -> tuple[Cloud, object, str | None]:
+class _Input(NamedTuple):
+    source: Source
+    name: str
+    prepared: Prepared
+    cloud: Cloud
+
+
+def _is_one(source: object) -> bool:
+    return isinstance(source, str | os.PathLike | np.ndarray | torch.Tensor | Cloud)
+
+
+def _job(source: Source, predictor: Predictor, category: str | None) -> Job[_Input]:
+    cloud, name, folder = _open(source)
+    prepared = prepare(cloud, predictor.settings, name)
+    chosen = predictor.task.choose_category(category, folder, name)
+    return Job(prepared.pool, prepared.radius, chosen, _Input(source, name, prepared, cloud), len(cloud.points))
+
+
+def _page_path(path: PathLike | None) -> Path | None:
+    """Checked before the work. No cloud or model has this suffix, so a slip cannot replace one."""
+    if path is None:
+        return None
+    if (page := Path(path)).suffix.lower() not in (".html", ".htm"):
+        raise PointweaveError(f"{page}: a report's name must end in .html")
+    with blaming(page.parent):
+        page.parent.mkdir(parents=True, exist_ok=True)
+    return page
+
+
+def _write_page(report: Report, path: Path) -> None:
+    from pointweave.report.page import write_report
+
+    write_report(report, path)
+
+
+def _open(source: Source) -> tuple[Cloud, str, str | None]:
     """The cloud, its name for messages, and the folder that may name its category."""
     if isinstance(source, str | os.PathLike):
         folders = Path(source).absolute().parent.parts[-2:]
         folder = folders[0] if split_of(folders[-1]) else folders[-1]
-        return read(Path(source)), source, unicodedata.normalize("NFC", folder)
+        return read(Path(source)), os.fspath(source), unicodedata.normalize("NFC", folder)
     if isinstance(source, torch.Tensor):
         source = source.double().numpy(force=True)
     return source if isinstance(source, Cloud) else Cloud.from_array(source), "the array", None
 
 
-def load(source: str | os.PathLike[str], *, device: str | None = None, precision: str = "fp32") -> Model:
-    """Open a run folder or a model file. `precision="bf16"` is faster on processors that have it."""
+def load(source: PathLike, *, device: str | None = None, precision: str = "fp32") -> Model:
+    """Open a run folder, a model file or shipped weights. `precision="bf16"` is faster on hardware that has it."""
     checkpoint = read_checkpoint(Path(source))
     checkpoint.network.to(choose_device(device))
     return Model(checkpoint, precision)

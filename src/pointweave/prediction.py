@@ -8,14 +8,18 @@ import torch
 from torch import Tensor
 
 from pointweave.config import Preprocessing
+from pointweave.data.augmentation import deform
 from pointweave.data.preprocessing import to_model_units, view_rows
-from pointweave.devices import autocast
-from pointweave.models import Network
+from pointweave.devices import autocast, explaining_memory
+from pointweave.errors import PointweaveError
+from pointweave.models.network import Embedding, Network
 from pointweave.tasks import Task
 
 T = TypeVar("T")
 _BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
 _HELD_POINTS = 1_000_000  # Whole clouds wait beside their pools, so large ones do not wait for company.
+_SCALES = (0.8, 0.9, 1.0, 1.1, 1.2)  # The CT-block paper's multi-scale test.
+_MOST_VOTES = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class Predictor:
     task: Task
     settings: Preprocessing
     precision: str = "fp32"
+    temperature: float = 1.0
+    votes: int = 1  # Each after the first sees other points of the pool, a little stretched.
+    multi_scale: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.votes, int) or not 1 <= self.votes <= _MOST_VOTES:
+            raise PointweaveError(f"votes must be from 1 to {_MOST_VOTES}, not {self.votes!r}")
+        if self.multi_scale and self.settings.radius is not None:
+            raise PointweaveError("the multi-scale test changes sizes, which this model goes by; use --votes")
 
     def run(self, jobs: Iterable[Job[T]]) -> Iterator[tuple[Job[T], Tensor]]:
         """Each job, in order, with its probabilities: (classes,), or (pool, classes) from a segmenter."""
@@ -46,16 +59,52 @@ class Predictor:
         if waiting:
             yield from zip(waiting, self._answer(waiting), strict=True)
 
+    def embed(self, job: Job[T], count: int) -> Embedding:
+        """The features (D,) of the pool's first view, and those (n, D') of the rows in its first `count` views."""
+        views = job.pool[view_rows(len(job.pool), self.settings.points, count)]
+        with torch.no_grad(), autocast(self._device, self.precision):
+            shape, points = self.network.features(*self._inputs(views, [job] * count))
+        return Embedding(shape[0].float().cpu(), points.flatten(0, 1)[: len(job.pool)].float().cpu())
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
     def _views(self, job: Job[T]) -> int:
         return self.task.views(len(job.pool), self.settings.points)
 
+    def _inputs(self, views: Tensor, owners: list[Job[T]]) -> tuple[Tensor, Tensor | None]:
+        clouds = to_model_units(views, torch.tensor([job.radius for job in owners]), self.settings)
+        return clouds.to(self._device), self.task.category_numbers([job.category for job in owners], self._device)
+
     def _answer(self, jobs: list[Job[T]]) -> list[Tensor]:
-        device, counts = next(self.network.parameters()).device, [self._views(job) for job in jobs]
-        owners = [job for job in jobs for _ in range(self._views(job))]
-        views = torch.cat([job.pool[view_rows(len(job.pool), self.settings.points, self._views(job))] for job in jobs])
-        views = to_model_units(views, torch.tensor([job.radius for job in owners]), self.settings)
-        categories = self.task.category_numbers([job.category for job in owners], device)
-        with torch.no_grad(), autocast(device, self.precision):
-            logits = self.network(views.to(device), categories)
-        probabilities = self.task.log_probabilities(logits, categories).exp().cpu().split(counts)
-        return [self.task.join(views, len(job.pool)) for views, job in zip(probabilities, jobs, strict=True)]
+        passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
+        totals = self._pass(jobs, *passes[0])
+        for vote, scale in passes[1:]:
+            totals = list(map(torch.add, totals, self._pass(jobs, vote, scale)))
+        return [total.div_(len(passes)) for total in totals]
+
+    def _pass(self, jobs: list[Job[T]], vote: int, scale: float) -> list[Tensor]:
+        counts, orders = [self._views(job) for job in jobs], [_order(len(job.pool), vote) for job in jobs]
+        views = torch.cat(
+            [
+                job.pool[order[view_rows(len(order), self.settings.points, count)]]
+                for job, order, count in zip(jobs, orders, counts, strict=True)
+            ]
+        )
+        if vote or scale != 1:
+            stretch = _stretch(vote if self.settings.radius is None else 0)
+            views = deform(views, scale * stretch, None, "normals" in self.settings.features)
+        with torch.no_grad(), autocast(self._device, self.precision), explaining_memory("try --device cpu"):
+            clouds, categories = self._inputs(views, [job for job in jobs for _ in range(self._views(job))])
+            logits = self.network(clouds, categories)
+        probabilities = self.task.log_probabilities(logits.float() / self.temperature, categories).exp().cpu()
+        return [self.task.join(own, order) for own, order in zip(probabilities.split(counts), orders, strict=True)]
+
+
+def _order(size: int, vote: int) -> Tensor:
+    return torch.randperm(size, generator=torch.Generator().manual_seed(vote)) if vote else torch.arange(size)
+
+
+def _stretch(vote: int) -> Tensor:
+    return torch.empty(3).uniform_(0.8, 1.25, generator=torch.Generator().manual_seed(vote)) if vote else torch.ones(3)

@@ -3,20 +3,22 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave import metrics, ops
+from pointweave import metrics
 from pointweave.config import Label, Scores, TaskName, Vocabulary
 from pointweave.data.dataset import Dataset
-from pointweave.data.preprocessing import Prepared, finite_rows
+from pointweave.data.preprocessing import Prepared
 from pointweave.data.samples import PointLabels, Sample
 from pointweave.data.vocabulary import class_vocabulary, fold, part_vocabulary
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud
+from pointweave.report.records import Case
 from pointweave.results import ClassPrediction, PartPrediction, Prediction
 
 
@@ -41,14 +43,16 @@ class Task(ABC):
     default_points: ClassVar[int]
     default_batch: ClassVar[int]
     default_draws: ClassVar[int]  # How many clouds a default run sees, over all its epochs.
+    can_mix: ClassVar[bool]  # Whether parts of two clouds may be put together in training.
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.categories = vocabulary, list(vocabulary.categories)
         self.size, self.number = len(vocabulary.labels), _Index(vocabulary.labels)
         self._category_number = _Index(self.categories)
-        self.allowed = torch.full((len(self.categories) or 1, self.size), not self.categories)
-        for row, parts in zip(self.allowed, vocabulary.categories.values(), strict=False):
+        allowed = torch.full((len(self.categories) or 1, self.size), not self.categories)
+        for row, parts in zip(allowed, vocabulary.categories.values(), strict=False):
             row[list(parts)] = True
+        self._barred = cache((~allowed).to)  # Copied to each device once.
 
     @staticmethod
     @abstractmethod
@@ -60,19 +64,27 @@ class Task(ABC):
         """The true class number of a cloud, or of each of its points."""
 
     @abstractmethod
+    def of_rows(self, targets: Tensor, rows: Tensor) -> Tensor:
+        """The targets of clouds that are cut down to some `rows` (..., n). Row -1 is unlabelled."""
+
+    @abstractmethod
     def views(self, pool: int, points: int) -> int:
         """How many views of a pool a prediction needs."""
 
     @abstractmethod
-    def join(self, probabilities: Tensor, pool: int) -> Tensor:
-        """From the probabilities of a pool's views to those of the cloud, or of each point of the pool."""
+    def join(self, probabilities: Tensor, order: Tensor) -> Tensor:
+        """From the probabilities of the views of a pool, in that `order`, to those of the cloud or of each row."""
 
     @abstractmethod
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
         """The class number and confidence of `cloud`, or of each of its points, from the joined probabilities."""
 
     @abstractmethod
-    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, category: str | None) -> Prediction: ...
+    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, case: Case) -> Prediction: ...
+
+    @abstractmethod
+    def merit(self, tally: metrics.Tally, probabilities: Tensor, truth: Tensor) -> float:
+        """How well one cloud was answered, from 0 to 1."""
 
     @abstractmethod
     def score(self, tallies: list[metrics.Tally]) -> Scores: ...
@@ -98,7 +110,7 @@ class Task(ABC):
     def log_probabilities(self, logits: Tensor, categories: Tensor | None) -> Tensor:
         """Over the classes that each cloud's category has; minus infinity for the rest."""
         if categories is not None:
-            logits = logits.masked_fill(~self.allowed.to(logits.device)[categories, None], -torch.inf)
+            logits = logits.masked_fill(self._barred(logits.device)[categories, None], -torch.inf)
         return logits.float().log_softmax(-1)
 
     def loss(self, logits: Tensor, target: Tensor, categories: Tensor | None, smoothing: float) -> Tensor:
@@ -114,6 +126,7 @@ class Task(ABC):
 class Classification(Task):
     name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
     default_points, default_batch, default_draws = 1024, 16, 6_000
+    can_mix = True
     survey = staticmethod(class_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
@@ -121,18 +134,25 @@ class Classification(Task):
             raise PointweaveError(f"{origin}: is in no folder of a known class ({', '.join(self.vocabulary.names)})")
         return torch.tensor(number)
 
+    def of_rows(self, targets: Tensor, rows: Tensor) -> Tensor:
+        return targets
+
     def views(self, pool: int, points: int) -> int:
         return 1
 
-    def join(self, probabilities: Tensor, pool: int) -> Tensor:
-        return probabilities.mean(0)
+    def join(self, probabilities: Tensor, order: Tensor) -> Tensor:
+        return probabilities[0]
 
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
         return probabilities.argmax(), probabilities.max()
 
-    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, category: str | None) -> Prediction:
+    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, case: Case) -> Prediction:
         number, confidence = self.decide(probabilities, prepared, cloud)
-        return ClassPrediction(self.vocabulary.names[number], float(confidence), probabilities.numpy())
+        names = self.vocabulary.names
+        return ClassPrediction(names[number], float(confidence), probabilities.numpy(), case=case, classes=names)
+
+    def merit(self, tally: metrics.Tally, probabilities: Tensor, truth: Tensor) -> float:
+        return float(probabilities[truth])
 
     def score(self, tallies: list[metrics.Tally]) -> Scores:
         return metrics.classification_scores(tallies, self.vocabulary.names)
@@ -141,6 +161,7 @@ class Classification(Task):
 class Segmentation(Task):
     name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
     default_points, default_batch, default_draws = 512, 8, 30_000
+    can_mix = False
     survey = staticmethod(part_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
@@ -154,27 +175,34 @@ class Segmentation(Task):
         numbers = [self.size + i if n is None else n for i, n in enumerate(map(self.number, labels.distinct))]
         return torch.tensor([*numbers, -1])[labels.codes]
 
+    def of_rows(self, targets: Tensor, rows: Tensor) -> Tensor:
+        return targets.gather(-1, rows.clamp_min(0)).where(rows >= 0, -1)
+
     def views(self, pool: int, points: int) -> int:
         return -(-pool // points)
 
-    def join(self, probabilities: Tensor, pool: int) -> Tensor:
-        return probabilities.flatten(0, 1)[:pool]
+    def join(self, probabilities: Tensor, order: Tensor) -> Tensor:
+        rows = probabilities.flatten(0, 1)[: len(order)]
+        return torch.empty_like(rows).index_copy_(0, order, rows)
 
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
         numbers, confidence = torch.full((len(cloud.points),), -1), torch.zeros(len(cloud.points))
         candidates = probabilities.amax(0).nonzero()[:, 0]
-        known, sources = probabilities[None, :, candidates], prepared.pool[None, :, :3]
-        for rows in torch.from_numpy(finite_rows(cloud.points)).split(2**22 // max(len(candidates), 16)):
-            spread = ops.interpolate(known, sources, prepared.place(cloud.points.take(rows.numpy(), 0))[None])
-            best = spread[0].max(1)
+        for rows, spread in prepared.spread(probabilities[:, candidates], cloud.points):
+            best = spread.max(1)
             numbers[rows], confidence[rows] = candidates[best.indices], best.values.clamp_max(1)
         return numbers, confidence
 
-    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, category: str | None) -> Prediction:
+    def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, case: Case) -> Prediction:
         numbers, confidence = self.decide(probabilities, prepared, cloud)
         labels = self.vocabulary.labels
         spelt = np.array([*labels, "" if isinstance(labels[0], str) else -1])
-        return PartPrediction(spelt[numbers.numpy()], confidence.numpy(), category, cloud)
+        return PartPrediction(
+            spelt[numbers.numpy()], confidence.numpy(), case.category, cloud, case=case, classes=self.vocabulary.names
+        )
+
+    def merit(self, tally: metrics.Tally, probabilities: Tensor, truth: Tensor) -> float:
+        return metrics.shape_iou(tally, self.size, self.vocabulary.categories)
 
     def score(self, tallies: list[metrics.Tally]) -> Scores:
         return metrics.segmentation_scores(tallies, self.vocabulary.names, self.vocabulary.categories)

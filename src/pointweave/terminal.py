@@ -2,7 +2,9 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -18,6 +20,13 @@ def printable(text: object) -> str:
 
 def say(message: object) -> None:
     print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
+        yield
 
 
 def show(result: object) -> None:

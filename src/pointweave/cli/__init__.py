@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 
 from cyclopts import App, CycloptsError, Parameter
@@ -17,7 +16,7 @@ from pointweave.cli.show import show
 from pointweave.cli.train import train
 from pointweave.config import explain
 from pointweave.errors import PointweaveError
-from pointweave.terminal import say
+from pointweave.terminal import plain_warnings, say
 
 app = App(
     name="pointweave",
@@ -41,8 +40,7 @@ for position, (name, command) in enumerate(_COMMANDS.items()):
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}")
+        with plain_warnings():
             return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         say(f"Error: {explain(error.__cause__) if isinstance(error.__cause__, ValidationError) else error}")

@@ -13,9 +13,14 @@ def evaluate(
     /,
     *,
     json: bool = False,
+    report: Path | None = None,
+    robustness: bool = False,
     category: str | None = None,
     up: Axis | None = None,
     label: str | None = None,
+    points: int | None = None,
+    votes: int = 1,
+    multi_scale: bool = False,
     skip_bad: bool = False,
     device: str | None = None,
     precision: Precision = "fp32",
@@ -23,21 +28,37 @@ def evaluate(
     """Score a model on labelled clouds that it was not trained on.
 
     Args:
-        model: A run folder or a model file.
-        data: A data folder. Its test split is scored, or all of it if it has no splits.
+        model: A run folder, a model file, or the name of shipped weights.
+        data: A data folder or a benchmark's name. Its test split is scored, or all of it if it has no splits.
         json: Print one JSON object.
+        report: Also write a page, such as report.html, with the scores and the worst cases.
+        robustness: Also score sparser, noisier, rotated, cropped and cluttered copies. It takes 37 passes.
         category: The objects' category, for a segmenter that has them. By default the name of each one's folder.
         up: The files' up axis, if it differs from the training data's.
         label: The field, or column number, that holds each point's label, if it has no usual name.
+        points: Show the network this many points, in place of as many as it was trained with.
+        votes: Average this many passes, each on other points and a little stretched.
+        multi_scale: Average passes at sizes from 0.8 to 1.2, as the CT-block paper does.
         skip_bad: Go on without the files that cannot be scored.
-        device: cpu, cuda, cuda:1 and so on. By default CUDA where there is one.
+        device: cpu, cuda, cuda:1, mps and so on. By default a GPU where there is one.
         precision: bf16 is faster on hardware that has it.
     """
     from pointweave.cli.scores import describe_scores
     from pointweave.model import load
 
     loaded = load(model, device=device, precision=precision)
-    scores = loaded.evaluate(data, category=category, up=up, label=label, skip_bad=skip_bad)
+    scores = loaded.evaluate(
+        data,
+        category=category,
+        up=up,
+        label=label,
+        points=points,
+        votes=votes,
+        multi_scale=multi_scale,
+        robustness=robustness,
+        report=report,
+        skip_bad=skip_bad,
+    )
     if json:
         print(dumps(scores))
     else:

@@ -20,13 +20,16 @@ def predict(
     format: str | None = None,
     colour: bool = False,
     overwrite: bool = False,
+    report: Path | None = None,
+    votes: int = 1,
+    multi_scale: bool = False,
     device: str | None = None,
     precision: Precision = "fp32",
 ) -> int:
     """Name each file's class, or write it back with a label for each point.
 
     Args:
-        model: A run folder or a model file.
+        model: A run folder, a model file, or the name of shipped weights.
         paths: Files, or folders of them.
         out: The folder for a segmenter's files, each named <input>_labelled.
         category: The objects' category, for a segmenter that has them. By default the name of each file's folder.
@@ -35,7 +38,10 @@ def predict(
         format: ply, las, laz, pcd, csv or npy. By default the input's own, where that can hold labels.
         colour: Also colour the points by their label.
         overwrite: Replace earlier outputs, in place of numbering the new ones. Inputs are never replaced.
-        device: cpu, cuda, cuda:1 and so on. By default CUDA where there is one.
+        report: Also write a page, such as report.html, that shows the least sure answers.
+        votes: Average this many passes, each on other points and a little stretched.
+        multi_scale: Average passes at sizes from 0.8 to 1.2, as the CT-block paper does.
+        device: cpu, cuda, cuda:1, mps and so on. By default a GPU where there is one.
         precision: bf16 is faster on hardware that has it.
     """
     if not paths:
@@ -50,7 +56,10 @@ def predict(
         say(f"Error: {problem}")
     # On a terminal, the results themselves show the progress.
     sources = track(list(files), "Predicting", len(files) > 1 and not sys.stdout.isatty())
-    for file, result in loaded.predict_each(sources, category=category, up=up):
+    results = loaded.predict_each(
+        sources, category=category, up=up, votes=votes, multi_scale=multi_scale, report=report
+    )
+    for file, result in results:
         try:
             if isinstance(result, PointweaveError):
                 raise result

@@ -26,9 +26,15 @@ def describe_scores(scores: Scores) -> None:
         show(f"  {score:.3f}  {subject}")
     source = f"Split {scores['split']}" if scores["split"] else "Whole folder"
     show(f"{source}, {summarise(scores)}")
+    show(f"Calibration error {scores['calibration_error']:.3f}")
+    if robustness := scores.get("robustness"):
+        show(f"Corrupted copies, {_HEADLINES[robustness['metric']]} from mild to severe:")
+        for name, levels in robustness["corruptions"].items():
+            show(f"  {'  '.join(f'{score:.3f}' for score in levels)}  {name.replace('_', ' ')}")
+        show(f"Mean {robustness['mean']:.3f}, against {robustness['clean']:.3f} uncorrupted")
 
 
 def describe_run(card: ModelCard, folder: Path) -> None:
     if validation := card.scores["validation"]:
         show(f"Validation at epoch {card.scores['epoch']}, {summarise(validation)}")
-    show(f"The model is in {folder}")
+    show(f"The model and report.html are in {folder}")

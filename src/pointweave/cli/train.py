@@ -1,5 +1,6 @@
 """`pointweave train`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -14,25 +15,42 @@ def train(
     *,
     out: Path | None = None,
     settings: Annotated[Recipe | None, Parameter(name="*", group="Recipe")] = None,
-    recipe: Path | None = None,
+    recipe: str | None = None,
+    resume: bool = False,
     device: str | None = None,
+    devices: int = 1,
     overwrite: bool = False,
     skip_bad: bool = False,
+    tensorboard: bool = False,
 ) -> None:
     """Train a classifier or a part segmenter on a folder of scans.
 
     Args:
-        data: A sub-folder for each class, or files with a label for each point.
+        data: A sub-folder for each class, or files with a label for each point. Or a benchmark's name.
         out: The run folder. By default runs/<the data folder's name>.
-        recipe: A TOML file of the settings below, such as an earlier run's recipe.toml. Options override it.
-        device: cpu, cuda, cuda:1 and so on. By default CUDA where there is one.
+        recipe: fast, a paper's (such as ct-modelnet40), or a TOML file of the settings below. Options override it.
+        resume: Go on with the run in the run folder, or start it if there is none.
+        device: cpu, cuda, cuda:1, mps and so on. By default a GPU where there is one.
+        devices: Train in this many processes: one for each GPU, or sharing the CPU.
         overwrite: Replace a run that is already in the run folder.
         skip_bad: Go on without the files that cannot be read.
+        tensorboard: Also log the curves for TensorBoard, in the run folder.
     """
     from pointweave import training
     from pointweave.cli.scores import describe_run
-    from pointweave.training.run import default_folder
 
-    out, given = out or default_folder(data), settings.model_dump(exclude_unset=True) if settings else {}
-    model = training.train(data, out=out, recipe=recipe, device=device, overwrite=overwrite, skip_bad=skip_bad, **given)
-    describe_run(model.card, out)
+    out, given = out or training.default_folder(data), settings.given() if settings else {}
+    model = training.train(
+        data,
+        out=out,
+        recipe=recipe,
+        resume=resume,
+        device=device,
+        devices=devices,
+        overwrite=overwrite,
+        skip_bad=skip_bad,
+        tensorboard=tensorboard,
+        **given,
+    )
+    if os.environ.get("RANK", "0") == "0":  # Under torchrun, every process gets here.
+        describe_run(model.card, out)

@@ -1,31 +1,49 @@
-"""Random changes that leave an object what it is."""
-
-import math
+"""Random changes that leave an object what it is. All of it runs on the views' device, with no copy from the host."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from pointweave.config import Recipe
 
 
-def rotations(count: int, kind: str, random: torch.Generator) -> Tensor:
-    """(count, 3, 3): no turn, any turn about Z, or any turn at all, each equally likely."""
-    # A normal quaternion is a uniform rotation; with two parts zeroed, a uniform one about Z.
-    kept = torch.tensor({"none": [1, 0, 0, 0], "up": [1, 0, 0, 1], "any": [1, 1, 1, 1]}[kind])
-    w, x, y, z = torch.nn.functional.normalize(torch.randn(count, 4, generator=random) * kept).unbind(1)
-    zero = torch.zeros(count)
-    cross = torch.stack([zero, -z, y, z, zero, -x, -y, x, zero], 1).view(count, 3, 3)
-    return torch.eye(3) + 2 * w[:, None, None] * cross + 2 * cross @ cross
+def deform(views: Tensor, stretch: Tensor, turn: Tensor | None, has_normals: bool) -> Tensor:
+    """Scale each axis of views (..., N, channels), then rotate. Normals stay unit and perpendicular to the surface."""
+    vectors = [views[..., :3] * stretch]
+    if has_normals:
+        vectors.append(F.normalize(views[..., 3:6] / stretch, dim=-1))
+    return torch.cat([*(x if turn is None else x @ turn for x in vectors), views[..., 3 * len(vectors) :]], -1)
 
 
-def augment(views: Tensor, recipe: Recipe, random: torch.Generator) -> Tensor:
-    """Stretch, turn and jitter upright views (B, N, channels). Normals stay unit and perpendicular to the surface."""
-    count = len(views)
-    turn = rotations(count, recipe.rotation, random)
-    stretch = ((torch.rand(count, 1, 3, generator=random) * 2 - 1) * math.log(recipe.stretch or 1)).exp()
-    points, rest = views[..., :3], views[..., 3:]
-    points = points * stretch @ turn + recipe.jitter * torch.randn(points.shape, generator=random)
-    if "normals" not in recipe.features:
-        return torch.cat([points, rest], -1)
-    normals = torch.nn.functional.normalize(rest[..., :3] / stretch @ turn, dim=-1)
-    return torch.cat([points, normals, rest[..., 3:]], -1)
+def _rotations(count: int, recipe: Recipe, device: torch.device) -> Tensor:
+    """(count, 3, 3), built from an X axis and a Z axis that are drawn evenly, or evenly among the coordinate axes."""
+    axes = torch.eye(3, device=device)
+    square = torch.rand(count, 1, device=device) < recipe.right_angles
+
+    def direction(vectors: Tensor) -> Tensor:
+        return F.normalize(torch.where(square, vectors * axes[vectors.abs().argmax(1)], vectors))
+
+    x, z = torch.randn(2, count, 3, device=device)
+    z = direction(z) if recipe.rotation == "any" else axes[2].expand(count, 3)
+    x = direction(x - z * (x * z).sum(1, keepdim=True))
+    return torch.stack([x, torch.linalg.cross(z, x), z], 1)
+
+
+def augment(views: Tensor, recipe: Recipe) -> Tensor:
+    """Stretch, turn, shift and jitter upright views (B, N, channels)."""
+    count, most = len(views), recipe.stretch or 1
+    turn = None if recipe.rotation == "none" else _rotations(count, recipe, views.device)
+    views = deform(views, views.new_empty(count, 1, 3).uniform_(1 / most, most), turn, "normals" in recipe.features)
+    shift = views.new_empty(count, 1, 3).uniform_(-recipe.shift, recipe.shift)
+    views[..., :3] += shift + recipe.jitter * torch.randn_like(views[..., :3])
+    return views
+
+
+def mix(views: Tensor, kept: int) -> Tensor:
+    """Cut each view with a plane, keep `kept` points on one side, and put the view before it on the other."""
+    across = torch.randn_like(views[:, :1, :3])
+
+    def in_order(x: Tensor) -> Tensor:
+        return x.take_along_dim((x[..., :3] * across).sum(-1, keepdim=True).argsort(1), 1)
+
+    return torch.cat([in_order(views)[:, :kept], in_order(views.roll(1, 0))[:, kept:]], 1)

@@ -5,6 +5,7 @@ on the set of points. The network sees *views* of the pool. Training draws them 
 pool, which is already shuffled, into consecutive ones. So both see the same density.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -67,9 +68,11 @@ class Prepared:
     radius: float
     up: str
 
-    def place(self, points: np.ndarray) -> Tensor:
-        """Points of the file, in the pool's frame."""
-        return ((turn_upright(torch.tensor(points), self.up) - self.centre) / self.radius).float()
+    def spread(self, values: Tensor, points: np.ndarray) -> Iterator[tuple[Tensor, Tensor]]:
+        """Carry `values` (P, C) from the pool to the file's finite `points`: some rows at a time, with their values."""
+        for rows in torch.from_numpy(finite_rows(points)).split(2**22 // max(values.shape[1], 16)):
+            placed = (turn_upright(torch.from_numpy(points.take(rows.numpy(), 0)), self.up) - self.centre) / self.radius
+            yield rows, ops.interpolate(values[None], self.pool[None, :, :3], placed.float()[None])[0]
 
 
 def finite_rows(points: np.ndarray) -> np.ndarray:
@@ -116,9 +119,10 @@ def view_rows(size: int, points: int, views: int = 1) -> Tensor:
 
 def to_model_units(views: Tensor, radii: Tensor, settings: Preprocessing) -> Tensor:
     """Scale views (B, N, channels), of clouds with the given radii (B,), by what was learnt from the training set."""
-    scale = torch.ones(len(views), 1, views.shape[2])
+    points, rest = views[..., :3], views[..., 3:]
     if settings.radius is not None:
-        scale[:, 0, :3] = radii[:, None] / settings.radius
+        points = points * (radii / settings.radius)[:, None, None]
     if "intensity" in settings.features:
-        scale[..., -1] = 1 / settings.intensity
-    return views * scale
+        rest = torch.cat([rest[..., :-1], rest[..., -1:] / settings.intensity], -1)
+    heights = [points[..., 2:] - points[..., 2:].amin(1, keepdim=True)] if settings.height else []
+    return torch.cat([points, rest, *heights], -1)

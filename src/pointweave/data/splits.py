@@ -12,16 +12,18 @@ def fingerprints_of(samples: list[Sample]) -> np.ndarray:
     return np.array([sample.fingerprint for sample in samples], np.float32).reshape(-1, WIDTH)
 
 
-def split(samples: list[Sample], share: float, seed: int, *, sized: bool) -> tuple[list[Sample], list[Sample]]:
+def split(
+    samples: list[Sample], share: float, seed: int, *, sized: bool, known: np.ndarray
+) -> tuple[list[Sample], list[Sample]]:
     """Training and validation samples: as the folders say, or else with a share of each class held out.
 
-    No copy of a training cloud stays in validation.
+    No copy of a training cloud stays in validation, nor any cloud among the fingerprints `known`.
     """
-    given = [sample for sample in samples if sample.entry.split == "val"]
+    given = [sample for sample in samples if share and sample.entry.split == "val"]
     held = given or _hold_out(samples, share, seed)
     apart = set(held)
     training = [sample for sample in samples if sample not in apart]
-    seen = Register(fingerprints_of(training), sized=sized)
+    seen = Register(np.concatenate([fingerprints_of(training), known]), sized=sized)
     copies = {sample for sample, found in zip(held, fingerprints_of(held), strict=True) if found in seen}
     if not given:
         training += [sample for sample in held if sample in copies]

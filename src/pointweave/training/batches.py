@@ -1,42 +1,91 @@
-"""One epoch's batches."""
+"""The batch of each step. It depends on the seed and the step alone, so a run can resume anywhere."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
-from pointweave.data.augmentation import augment
-from pointweave.data.preprocessing import to_model_units, view_rows
+from pointweave.data.augmentation import augment, mix
+from pointweave.data.preprocessing import to_model_units
 from pointweave.data.samples import Sample, Store
+from pointweave.devices import free_memory, seed_device
 from pointweave.training.plan import Plan
+
+_MEMORY_SHARE = 0.25  # Of what is free, for all processes of a machine together.
 
 
 class Batch(NamedTuple):
     clouds: Tensor
     targets: Tensor
     categories: Tensor | None
+    foreign: float  # The share of each cloud that comes from the one before it.
 
 
-def batches(plan: Plan, store: Store, epoch: int) -> Iterator[Batch]:
-    """They depend on the seed and the epoch alone."""
-    seed = np.random.SeedSequence([plan.recipe.seed, epoch]).generate_state(1)[0]
-    random = torch.Generator().manual_seed(int(seed))
-    for members in torch.randperm(len(plan.training), generator=random).tensor_split(plan.steps_per_epoch):
-        yield _draw([plan.training[i] for i in members.tolist()], plan, store, random)
+class _Pools(NamedTuple):
+    """Padded to one length, on the device."""
+
+    points: Tensor
+    sizes: Tensor
+    radii: Tensor
+    targets: Tensor
+    categories: Tensor | None
 
 
-def _draw(samples: list[Sample], plan: Plan, store: Store, random: torch.Generator) -> Batch:
-    settings, views, targets = plan.card.preprocessing, [], []
-    for sample in samples:
-        pool, labels = store.pool(sample)
-        rows = torch.randperm(len(pool), generator=random)[view_rows(len(pool), settings.points)[0]]
-        views.append(pool[rows])
-        targets.append(
-            plan.task.target(sample.entry.group, labels._replace(codes=labels.codes[rows]), sample.entry.path)
+class Batches:
+    """Data that fits stays on the device. Otherwise each batch is fetched from the cache, with the same result."""
+
+    def __init__(self, plan: Plan, store: Store, rank: int, processes: int) -> None:
+        self._plan, self._store, self._rank, self._processes = plan, store, rank, processes
+        settings = plan.card.preprocessing
+        self._length = max(len(store.pool(sample)[0]) for sample in plan.training)
+        size = len(plan.training) * self._length * (4 * settings.channels + 8)
+        fits = size * (processes if plan.device.type == "cpu" else 1) < _MEMORY_SHARE * free_memory(plan.device)
+        self._held = self._fetch(plan.training) if fits else None
+        self._members = lru_cache(1)(self._shuffle)
+
+    def draw(self, step: int, points: int) -> Batch:
+        """Also seeds the device's random numbers, for dropout."""
+        plan, (epoch, place) = self._plan, divmod(step, self._plan.steps_per_epoch)
+        random = np.random.default_rng([plan.recipe.seed, step, self._rank])
+        seed_device(plan.device, int(random.integers(2**62)))
+        members = self._members(epoch)[place][self._rank :: self._processes]
+        if self._held:
+            pools = _Pools(*(None if values is None else values[members] for values in self._held))  # type: ignore[arg-type]
+        else:
+            pools = self._fetch([plan.training[i] for i in members.tolist()])
+        rows = self._random_rows(pools.sizes, points)
+        views = augment(pools.points.take_along_dim(rows[..., None], 1), plan.recipe)
+        foreign = int(random.integers(points // 2)) if random.random() < plan.recipe.mix else 0
+        clouds = to_model_units(
+            mix(views, points - foreign) if foreign else views, pools.radii, plan.card.preprocessing
         )
-    radii = torch.tensor([sample.radius for sample in samples])
-    clouds = to_model_units(augment(torch.stack(views), plan.recipe, random), radii, settings)
-    categories = plan.task.category_numbers([sample.entry.group for sample in samples], plan.device)
-    return Batch(clouds.to(plan.device), torch.stack(targets).to(plan.device), categories)
+        return Batch(clouds, plan.task.of_rows(pools.targets, rows), pools.categories, foreign / points)
+
+    def _shuffle(self, epoch: int) -> tuple[Tensor, ...]:
+        order = torch.from_numpy(
+            np.random.default_rng([self._plan.recipe.seed, epoch]).permutation(len(self._plan.training))
+        )
+        return order.to(self._plan.device if self._held else "cpu").tensor_split(self._plan.steps_per_epoch)
+
+    def _random_rows(self, sizes: Tensor, points: int) -> Tensor:
+        """A short pool is repeated evenly."""
+        keys = torch.rand(len(sizes), self._length, device=sizes.device)
+        padding = torch.arange(self._length, device=sizes.device) >= sizes[:, None]
+        shuffled = keys.masked_fill(padding, 2).topk(min(points, self._length), largest=False).indices
+        return shuffled.gather(1, torch.arange(points, device=sizes.device) % sizes[:, None])
+
+    def _fetch(self, samples: list[Sample]) -> _Pools:
+        task, device, sizes, targets = self._plan.task, self._plan.device, [], []
+        points = torch.zeros(len(samples), self._length, self._plan.card.preprocessing.channels)
+        for place, sample in zip(points, samples, strict=True):
+            pool, labels = self._store.pool(sample)
+            place[: len(pool)] = pool
+            sizes.append(len(pool))
+            targets.append(task.target(sample.entry.group, labels, sample.entry.name))
+        padded = pad_sequence(targets, batch_first=True) if targets[0].dim() else torch.stack(targets)
+        tensors = points, torch.tensor(sizes), torch.tensor([sample.radius for sample in samples]), padded
+        categories = task.category_numbers([sample.entry.group for sample in samples], device)
+        return _Pools(*(values.to(device) for values in tensors), categories)  # type: ignore[call-arg]

@@ -1,21 +1,25 @@
 """From what was asked and what the data holds to every decision of a run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 
+import numpy as np
 import torch
 
-from pointweave import ops
+from pointweave.checkpoint import Checkpoint
 from pointweave.config import ModelCard, Preprocessing, Recipe
 from pointweave.data.dataset import Dataset
+from pointweave.data.fingerprints import WIDTH
 from pointweave.data.samples import Sample
 from pointweave.data.splits import split
+from pointweave.devices import training_precision
 from pointweave.errors import PointweaveError
-from pointweave.io.names import is_placeholder
-from pointweave.tasks import TASKS, Task, infer_task
-from pointweave.terminal import counted
+from pointweave.tasks import TASKS, Classification, Task, infer_task
+from pointweave.training.schedule import points_at
 
 _FEWEST_EPOCHS, _MOST_EPOCHS = 30, 200
+_MOST_VALIDATIONS = 30  # On a small set with many epochs, more would cost time and only add chances for luck.
+_NO_PRINTS = np.empty((0, WIDTH), np.float32)
 
 
 @dataclass(frozen=True)
@@ -25,21 +29,44 @@ class Plan:
     task: Task
     training: list[Sample]
     validation: list[Sample]
+    start: Checkpoint | None  # The model to fine-tune.
     device: torch.device
     epochs: int
     steps_per_epoch: int
 
+    @property
+    def steps(self) -> int:
+        return self.epochs * self.steps_per_epoch
+
+    def points_in(self, epoch: int) -> int:
+        return points_at(self.recipe.growth, self.card.preprocessing.points, epoch / self.epochs)
+
+    def validates_after(self, epoch: int) -> bool:
+        return (self.epochs - epoch) % -(-self.epochs // _MOST_VALIDATIONS) == 0
+
+    def lasting(self, epochs: int) -> "Plan":
+        recipe = self.recipe.changed(epochs=epochs)
+        return replace(self, recipe=recipe, card=self.card.changed(recipe=recipe.model_dump()), epochs=epochs)
+
+
+def fit_to(asked: Recipe, dataset: Dataset) -> Recipe:
+    """Settle what reading the files depends on."""
+    points = asked.points or (Classification.default_points if asked.first_rows else None)
+    return asked.changed(up=asked.up or dataset.up or "z", points=points)
+
 
 def reading_settings(recipe: Recipe) -> Preprocessing:
     """Enough to draw pools before the task is known: every task's default point count has the same pool."""
-    return Preprocessing(points=recipe.points or 1, up=recipe.up, features=recipe.features)
+    return Preprocessing(points=recipe.points or 1, up=recipe.up or "z", features=recipe.features)
 
 
-def survey(asked: Recipe, samples: list[Sample], dataset: Dataset) -> tuple[Task, list[Sample], list[Sample]]:
-    """The task, and the training and validation samples."""
+def survey(
+    asked: Recipe, samples: list[Sample], dataset: Dataset, known: np.ndarray = _NO_PRINTS
+) -> tuple[Task, list[Sample], list[Sample]]:
+    """The task, and the training and validation samples. `known` are fingerprints of what was learnt before."""
     kind = TASKS[asked.task] if asked.task else infer_task(samples)
     task = kind(kind.survey(samples, dataset))
-    training, validation = split(samples, asked.validation, asked.seed, sized=asked.keep_scale)
+    training, validation = split(samples, asked.validation, asked.seed, sized=asked.keep_scale, known=known)
     if len(training) < 2:
         raise PointweaveError(f"training needs two or more clouds, and the data has {len(training)}")
     if untrained := {sample.entry.group for sample in validation} - {sample.entry.group for sample in training}:
@@ -47,47 +74,45 @@ def survey(asked: Recipe, samples: list[Sample], dataset: Dataset) -> tuple[Task
     return task, training, validation
 
 
-def make_plan(asked: Recipe, samples: list[Sample], dataset: Dataset, device: torch.device) -> Plan:
-    task, training, validation = survey(asked, samples, dataset)
-    kind = type(task)
-    epochs = asked.epochs or min(max(round(kind.default_draws / len(training)), _FEWEST_EPOCHS), _MOST_EPOCHS)
-    batch_size = asked.batch_size or kind.default_batch
+def make_plan(
+    asked: Recipe,
+    samples: list[Sample],
+    dataset: Dataset,
+    start: Checkpoint | None,
+    device: torch.device,
+    processes: int,
+) -> Plan:
+    task, training, validation = survey(asked, samples, dataset, start.trained_on if start else _NO_PRINTS)
+    if asked.mix and not task.can_mix:
+        raise PointweaveError(f"--mix is not for {task.name}")
+    if len(training) < 2 * processes:
+        raise PointweaveError(f"{processes} processes need two clouds each, and there are {len(training)} to train on")
+    batch_size = asked.batch_size or task.default_batch
     recipe = asked.changed(
-        task=kind.name,
-        epochs=epochs,
-        points=asked.points or kind.default_points,
+        task=task.name,
+        points=asked.points or task.default_points,
         batch_size=batch_size,
-        precision=asked.precision or ("bf16" if ops.has_native_bf16(device) else "fp32"),
+        precision=asked.precision or training_precision(device),
         stretch=asked.stretch or (1.05 if asked.keep_scale else 1.25),
+        height=bool(asked.height),
     )
     preprocessing = reading_settings(recipe).changed(
         radius=median(sample.radius for sample in training) if recipe.keep_scale else None,
         intensity=max(sample.intensity for sample in training) or 1.0,
+        height=recipe.height,
     )
-    card = ModelCard(
+    card = ModelCard.of(
         network=recipe.model,
-        task=kind.name,
+        options=recipe.network_options,
+        task=task.name,
         vocabulary=task.vocabulary,
         preprocessing=preprocessing,
         label=recipe.label,
-        recipe=recipe.model_dump(),
+        first_rows=recipe.first_rows,
+        terms=start.card.terms if start else "",
+        recipe={},
     )
-    # Batches are equal to within one cloud, so none is a lone cloud, which batch norm cannot use.
-    steps = min(-(-len(training) // batch_size), len(training) // 2)
-    return Plan(recipe, card, task, training, validation, device, epochs, steps)
-
-
-def describe(plan: Plan) -> str:
-    recipe, task = plan.recipe, plan.task
-    categories = f" in {len(task.categories)} categories" if task.categories else ""
-    # An unnamed column is never taken for labels unasked, so say how to ask.
-    first = plan.training[0]
-    unnamed = [] if first.labels else [name for name in first.fields if is_placeholder(name)]
-    hint = f"If {unnamed[-1]} labels the points, give --label {unnamed[-1]} to learn parts.\n" if unnamed else ""
-    choice = f"{len(plan.validation):,} to choose the checkpoint" if plan.validation else "none to validate on"
-    return (
-        f"Task: {task.name}, {counted(task.size, task.noun)}{categories}. "
-        f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n{hint}"
-        f"Training {recipe.model} on {plan.device} in {recipe.precision}: "
-        f"{counted(plan.epochs, 'epoch')} at {recipe.points} points, {recipe.up.upper()} up."
-    )
+    # Batches are equal to within one cloud, so no process gets a lone cloud, which batch norm cannot use.
+    steps = min(-(-len(training) // batch_size), len(training) // (2 * processes))
+    epochs = asked.epochs or min(max(round(task.default_draws / len(training)), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return Plan(recipe, card, task, training, validation, start, device, epochs, steps).lasting(epochs)

@@ -1,64 +1,124 @@
-"""The run folder."""
+"""The run folder. Only one process of a run touches it, and each file is replaced whole or not at all."""
 
 import csv
+import errno
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import safetensors.torch
 import tomli_w
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError
+from torch import Tensor
 
 from pointweave.checkpoint import MODEL_FILE, Checkpoint, write_checkpoint
-from pointweave.config import Recipe
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
+from pointweave.report.page import write_report
+from pointweave.report.records import Report
+from pointweave.training.state import Progress
 
-
-def default_folder(data: Path) -> Path:
-    return Path("runs", data.resolve().name)
+_REPORT_FILE = "report.html"
+_PROGRESS = "progress"
 
 
 class Run:
-    def __init__(self, folder: Path, overwrite: bool) -> None:
-        self.folder, self._overwrite = folder, overwrite
-        self._model, self._recipe, self._metrics = (
-            folder / name for name in (MODEL_FILE, "recipe.toml", "metrics.csv")
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._lock = folder, FileLock(folder / ".lock", timeout=0)
+        self.model, self._state, self._recipe, self._metrics = (
+            folder / name for name in (MODEL_FILE, "state.safetensors", "recipe.toml", "metrics.csv")
         )
-        self._rows: list[dict[str, float]] = []
-        self._recipe_text, self._saved = "", False
-        with blaming(folder):
-            if not overwrite and any(path.exists() for path in (self._model, self._recipe, self._metrics)):
-                raise PointweaveError(f"{folder}: already holds a run; choose another --out, or give --overwrite")
+        self._made: list[Path] = []
+        self._has_state = self._has_model = False  # Of this run, and not of one that it overwrites.
+
+    def claim(self, *, resume: bool, overwrite: bool) -> tuple[Progress, dict[str, Tensor]] | None:
+        """Hold the folder against a second run. Returns what there is to resume from."""
+        with blaming(self.folder):
+            self._made = [folder for folder in (self.folder, *self.folder.parents) if not folder.exists()]
+            self.folder.mkdir(parents=True, exist_ok=True)
+            try:
+                self._lock.acquire()
+            except Timeout:
+                raise PointweaveError(
+                    f"{self.folder}: another run is training there now; choose another --out"
+                ) from None
+            for half_written in self.folder.glob(f".{'[0-9a-f]' * 16}.tmp.*"):
+                half_written.unlink()
+            if resume and self._state.exists():
+                return self._read_state()
+            if not overwrite and any(path.exists() for path in (self.model, self._state, self._recipe, self._metrics)):
+                choices = "give --resume or --overwrite" if self._state.exists() else "give --overwrite"
+                raise PointweaveError(f"{self.folder}: already holds a run; choose another --out, or {choices}")
+        return None
+
+    def close(self) -> None:
+        """Let go of the folder, and remove it if this run made it and left nothing there."""
+        if self._lock.is_locked:
+            with suppress(OSError):
+                Path(self._lock.lock_file).unlink()
+            self._lock.release()
+        with suppress(OSError):
+            for folder in self._made:
+                folder.rmdir()
+
+    def finish(self, progress: Progress, report: Report) -> None:
+        """The state keeps only what tells this run from another."""
+        with _explaining_full_disk():
+            write_report(report, self.folder / _REPORT_FILE)
+        self.save_state(progress.model_copy(update={"finished": True}), {})
+
+    def save_model(self, checkpoint: Checkpoint, start: Progress) -> None:
+        """Until this is first called, the model of a run that is being overwritten stays."""
+        if not self._has_state:
+            self.save_state(start, {})  # A model without a state would be taken for another run's.
+        with _explaining_full_disk():
+            write_checkpoint(checkpoint, self.model)
+        if not self._has_model:
+            (self.folder / _REPORT_FILE).unlink(missing_ok=True)
+            with self._replacing(self._recipe) as temporary:
+                settings = {name: value for name, value in start.recipe.items() if value is not None}
+                temporary.write_text(tomli_w.dumps(settings), "utf-8")
+            self._has_model = True
+
+    def save_state(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
+        record = torch.frombuffer(bytearray(json.dumps(progress.model_dump()).encode()), dtype=torch.uint8)
+        content = safetensors.torch.save(
+            {name: x.cpu().contiguous() for name, x in tensors.items()} | {_PROGRESS: record}
+        )
+        with self._replacing(self._state) as temporary:
+            temporary.write_bytes(content)
+        self._has_state = True
+
+    def save_history(self, rows: list[dict[str, float]]) -> None:
+        if self._has_model:
+            with self._replacing(self._metrics) as temporary, temporary.open("w", newline="") as file:
+                writer = csv.DictWriter(file, max((list(row) for row in rows), key=len))
+                writer.writeheader()
+                writer.writerows(rows)
+
+    def _read_state(self) -> tuple[Progress, dict[str, Tensor]]:
+        with blaming(f"{self._state}: is damaged; start again with --overwrite", SafetensorError, KeyError, ValueError):
+            tensors = safetensors.torch.load(self._state.read_bytes())
+            progress = Progress(**json.loads(tensors.pop(_PROGRESS).numpy().tobytes()))
+        self._has_state, self._has_model = True, progress.best >= 0
+        return progress, tensors
 
     @contextmanager
-    def claimed(self, recipe: Recipe) -> Iterator[None]:
-        """Hold the folder against a second run, and let go of it if no model comes of this one."""
-        self._recipe_text = tomli_w.dumps(recipe.model_dump(exclude_none=True))
-        with blaming(self.folder):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            is_new = not self._recipe.exists()
-            self._recipe.touch(exist_ok=self._overwrite)
-        try:
-            yield
-        finally:
-            if is_new and not self._saved:
-                self._recipe.unlink(missing_ok=True)
+    def _replacing(self, path: Path) -> Iterator[Path]:
+        with _explaining_full_disk(), blaming(path), atomic_path(path) as temporary:
+            yield temporary
 
-    def save(self, checkpoint: Checkpoint) -> None:
-        """Until this is first called, a run that is being overwritten stays whole."""
-        write_checkpoint(checkpoint, self._model)
-        if not self._saved:
-            self._saved = True
-            with blaming(self._recipe), atomic_path(self._recipe) as temporary:
-                temporary.write_text(self._recipe_text, "utf-8")
 
-    def log(self, row: dict[str, float]) -> None:
-        self._rows.append(row)
-        if self._saved:
-            with (
-                blaming(self._metrics),
-                atomic_path(self._metrics) as temporary,
-                temporary.open("w", newline="") as file,
-            ):
-                writer = csv.DictWriter(file, list({name: None for row in self._rows[::-1] for name in row}))
-                writer.writeheader()
-                writer.writerows(self._rows)
+@contextmanager
+def _explaining_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except PointweaveError as error:
+        if getattr(error.__cause__, "errno", None) not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise PointweaveError(
+            f"{error}. What was saved before is whole: free some space, then give --resume"
+        ) from error

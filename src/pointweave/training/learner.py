@@ -1,0 +1,119 @@
+"""One step of training, and all that it changes."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pointweave.devices import autocast
+from pointweave.layers.norm import Norm
+from pointweave.models import Network
+from pointweave.training.batches import Batch
+from pointweave.training.optimizer import make_optimizers
+from pointweave.training.plan import Plan
+from pointweave.training.schedule import rate_factor
+from pointweave.training.start import first_network
+
+
+class _Objective(nn.Module):
+    """The mean of the heads' losses. It is the module that processes share."""
+
+    def __init__(self, network: Network, plan: Plan) -> None:
+        super().__init__()
+        self.network, self.plan = network, plan
+
+    def forward(self, batch: Batch) -> Tensor:
+        task, recipe = self.plan.task, self.plan.recipe
+        # Accelerate's own precision is global to the process, and could not differ between two runs.
+        with autocast(self.plan.device, recipe.precision):
+            heads = self.network.heads(batch.clouds, batch.categories)
+
+        def loss(targets: Tensor) -> Tensor:
+            losses = [task.loss(logits, targets, batch.categories, recipe.label_smoothing) for logits in heads.logits]
+            return torch.stack(losses).mean()
+
+        own = loss(batch.targets)
+        return (own.lerp(loss(batch.targets.roll(1)), batch.foreign) if batch.foreign else own) + heads.penalty
+
+
+class Learner:
+    def __init__(self, plan: Plan, share: Callable[[nn.Module], nn.Module] = lambda module: module) -> None:
+        self._plan, self._network = plan, first_network(plan).train()
+        self._objective = share(_Objective(self._network, plan))
+        self._average = deepcopy(self._network) if plan.recipe.average else None
+        self._norms = [layer for layer in self._network.modules() if isinstance(layer, Norm)]
+        self._optimizers = make_optimizers(self._network, plan.recipe)
+        self._peaks = [group["lr"] for group in self._groups()]
+        self._scaler = torch.GradScaler(plan.device.type, enabled=plan.recipe.precision == "fp16")
+
+    @property
+    def result(self) -> Network:
+        """The network that would be saved now."""
+        return self._average or self._network
+
+    def step(self, batch: Batch, step: int) -> Tensor:
+        """Returns the loss, on the device: nothing here waits for it."""
+        recipe = self._plan.recipe
+        self._schedule(step)
+        loss = self._objective(batch)
+        self._scaler.scale(loss).backward()
+        for optimizer in self._optimizers:
+            self._scaler.unscale_(optimizer)
+        if recipe.clip:
+            nn.utils.clip_grad_norm_(self._network.parameters(), recipe.clip)
+        fused, *others = self._optimizers
+        self._scaler.step(fused)  # It skips an overflow on the device. For the others, the scaler would wait.
+        for optimizer in others:
+            optimizer.step()
+        self._scaler.update()
+        self._network.zero_grad()
+        if self._average:
+            span = max(recipe.average * (step + 1), 1)  # It lengthens, so that the start is soon forgotten.
+            averages, latest = (list(network.state_dict().values()) for network in (self._average, self._network))
+            torch._foreach_lerp_(averages, latest, 1 / span)
+        return loss.detach()
+
+    def _groups(self) -> list[dict[str, Any]]:
+        return [group for optimizer in self._optimizers for group in optimizer.param_groups]
+
+    def _schedule(self, step: int) -> None:
+        if not self._network.training:
+            self._network.train()
+        for group, peak in zip(self._groups(), self._peaks, strict=True):
+            group["lr"] = peak * rate_factor(self._plan.recipe, step, self._plan.steps)
+        # A plain mean at first, so that a short run's batch norms hold no trace of their arbitrary start.
+        for layer in self._norms:
+            layer.momentum = max(1 / (step + 1), 0.1)
+
+    def state(self) -> dict[str, Tensor]:
+        parts = {"network": self._network.state_dict(), "average": self._average.state_dict() if self._average else {}}
+        parts["scaler"] = {name: torch.tensor(x, dtype=torch.float64) for name, x in self._scaler.state_dict().items()}
+        for number, optimizer in enumerate(self._optimizers):
+            of_weights = optimizer.state_dict()["state"].items()
+            parts[f"optimizer{number}"] = {f"{i}.{name}": x for i, own in of_weights for name, x in own.items()}
+        return {f"{part}.{name}": x for part, tensors in parts.items() for name, x in tensors.items()}
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        parts = _nested(state)
+        self._network.load_state_dict(parts["network"])
+        if self._average:
+            self._average.load_state_dict(parts["average"])
+        counts = "growth_interval", "_growth_tracker"
+        self._scaler.load_state_dict(
+            {name: (int if name in counts else float)(x) for name, x in parts["scaler"].items()}
+        )
+        for number, optimizer in enumerate(self._optimizers):
+            of_weights = {int(i): own for i, own in _nested(parts[f"optimizer{number}"]).items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": of_weights})
+
+
+def _nested(tensors: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:
+    """Grouped by what stands before each name's first dot."""
+    groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+    for name, values in tensors.items():
+        first, rest = name.split(".", 1)
+        groups[first][rest] = values
+    return groups

@@ -1,0 +1,35 @@
+"""What a run says as it goes."""
+
+from pointweave.io.names import is_placeholder
+from pointweave.terminal import counted, duration
+from pointweave.training.plan import Plan
+
+
+def describe(plan: Plan, processes: int) -> str:
+    recipe, task, settings = plan.recipe, plan.task, plan.card.preprocessing
+    categories = f" in {len(task.categories)} categories" if task.categories else ""
+    # An unnamed column is never taken for labels unasked, so say how to ask.
+    first = plan.training[0]
+    unnamed = [] if first.labels else [name for name in first.fields if is_placeholder(name)]
+    hint = f"If {unnamed[-1]} labels the points, give --label {unnamed[-1]} to learn parts.\n" if unnamed else ""
+    choice = f"{len(plan.validation):,} to choose the checkpoint" if plan.validation else "none to validate on"
+    origin = f" from {recipe.init}" if recipe.init else ""
+    place = f"{plan.device.type} with {processes} processes" if processes > 1 else plan.device
+    return (
+        f"Task: {task.name}, {counted(task.size, task.noun)}{categories}. "
+        f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n{hint}"
+        f"Training {recipe.model}{origin} on {place} in {recipe.precision}: "
+        f"{counted(plan.epochs, 'epoch')} at {settings.points} points, {settings.up.upper()} up."
+    )
+
+
+def describe_epoch(plan: Plan, history: list[dict[str, float]], is_best: bool) -> str:
+    epoch, row = len(history), history[-1]
+    figures = [f"{name.replace('_', ' ')} {x:.3f}" for name, x in row.items() if name.startswith(("loss", "val"))]
+    # Time goes roughly with the points, and the first epoch may have had to compile.
+    recent = history[max(epoch - 10, min(epoch - 1, 1)) :]
+    before = history[-len(recent) - 1]["seconds"] if len(recent) < epoch else 0
+    pace = (row["seconds"] - before) / sum(one["points"] for one in recent)
+    left = pace * sum(map(plan.points_in, range(epoch + 1, plan.epochs + 1)))
+    ending = f"{'saved' if is_best else '':5}  {duration(left) + ' left' if left else ''}"
+    return f"epoch {epoch:>{len(str(plan.epochs))}}/{plan.epochs}  {'  '.join(figures[:2])}  {ending}".rstrip()

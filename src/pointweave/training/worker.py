@@ -1,0 +1,42 @@
+"""One of the processes that `launch` starts."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import torch.distributed as dist
+
+from pointweave.errors import PointweaveError
+from pointweave.io.atomic import atomic_path
+from pointweave.terminal import plain_warnings
+from pointweave.training.job import Job
+from pointweave.training.launch import ERROR, ORDERS
+from pointweave.training.team import TeamBroken
+
+
+def _stop_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)  # Nothing is ever written: this returns when the parent is gone.
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main(folder: Path) -> int:
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
+    fields, options = json.loads((folder / ORDERS).read_text())
+    rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+    dist.init_process_group(store=dist.FileStore(str(folder / "meeting"), size), rank=rank, world_size=size)
+    try:
+        with plain_warnings():
+            Job(**fields).train(**options)
+    except PointweaveError as error:
+        if not isinstance(error, TeamBroken):
+            with atomic_path(folder / ERROR) as temporary:
+                temporary.write_text(json.dumps(str(error)))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(Path(sys.argv[1])))
