@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from pointweave.inspection.report import Report, check_spelling, noting_warnings, problem
-from pointweave.io import Cloud, read
+from pointweave.io import Cloud, finite_rows, read
 
 
 def inspect_file(path: Path, label: str | None) -> Report:
     problems: list[Report] = []
     with noting_warnings(problems):
         cloud = read(path, label=label)
-    finite = cloud.points[np.isfinite(cloud.points).all(axis=1)]
+    finite = cloud.points[finite_rows(cloud.points)]
     bounds = {"min": finite.min(axis=0).tolist(), "max": finite.max(axis=0).tolist()} if len(finite) else None
     if not bounds:
         problems.append(problem("no_points", "No point has three finite coordinates, so the file cannot be used."))

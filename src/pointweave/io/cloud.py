@@ -62,6 +62,12 @@ class Cloud:
         return self.faces is not None and bool(self.face_normals.any())
 
 
+def finite_rows(points: np.ndarray) -> np.ndarray:
+    """The positions of the points (N, 3) whose coordinates are all numbers."""
+    finite = np.isfinite(points)
+    return np.flatnonzero(finite[:, 0] & finite[:, 1] & finite[:, 2])
+
+
 @np.errstate(invalid="ignore", over="ignore")
 def interpret(table: Table, origin: str | Path, label: str | int | None = None) -> Cloud:
     """Give a table's columns their meaning. `label` picks the label field by name, or by position from 1."""

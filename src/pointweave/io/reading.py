@@ -9,11 +9,18 @@ from pointweave.io.failures import naming
 from pointweave.io.formats import format_of
 from pointweave.io.limits import check_size
 from pointweave.io.side import label_file, with_side_labels
+from pointweave.io.table import Table
 
 
 def read(path: str | Path, label: str | int | None = None) -> Cloud:
     """Read a point cloud or mesh. `label` picks the field of labels by name, or by column: 1 is first, -1 last."""
     path = Path(path)
+    with naming(path):
+        return interpret(read_table(path, side_labels=label is None), path, label)
+
+
+def read_table(path: Path, *, side_labels: bool) -> Table:
+    """A file's columns, before they are given a meaning."""
     with naming(path):
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
@@ -23,7 +30,7 @@ def read(path: str | Path, label: str | int | None = None) -> Cloud:
             raise ValueError("is empty")
         check_size(status.st_size)
         table = replace(file_format.read(path), format_name=file_format.__name__)
-        return interpret(table if label is not None else with_side_labels(table, path), path, label)
+        return with_side_labels(table, path) if side_labels else table
 
 
 def side_files(path: str | Path) -> list[Path]:
