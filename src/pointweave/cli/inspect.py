@@ -17,7 +17,7 @@ def inspect(path: Path, /, *, json: bool = False, label: str | None = None, task
     """Show what a file, a data folder or a model holds, and what is wrong with it.
 
     Args:
-        path: A cloud or mesh, a data folder, a run folder or a model file.
+        path: A cloud or mesh, a data folder, a benchmark's name, a run folder or a model file.
         json: Print one JSON object, with no list cut short.
         label: The field, or column number, that holds each point's label, if it has no usual name.
         task: Check a folder for this task. By default it follows from the data, as in train.
@@ -63,6 +63,9 @@ def _describe_file(report: Report) -> Iterator[str]:
 
 def _describe_folder(report: Report) -> Iterator[str]:
     yield f"{report['path']}: {counted(report['files'], 'file')}: {_counts(report['formats'])}"
+    if report["up"]:
+        release = f"the whole of {report['benchmark']}" if report["benchmark"] else "in an official layout, not whole"
+        yield f"Release: {release}; {report['up'].upper()} up"
     yield f"Task: {report['task'] or 'none yet; see below'}"
     yield f"Splits: {_counts(report['splits'])}"
     if report["clouds"]:

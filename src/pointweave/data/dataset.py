@@ -1,11 +1,15 @@
-"""What `DATA` stands for: a folder, or a benchmark's name."""
+"""What `DATA` stands for: a folder, a benchmark's name, or `FOLDER:NAME` for one of the benchmarks in a folder."""
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from pointweave.config import Axis
+from pointweave.data.benchmarks import BENCHMARKS, canonical_name
+from pointweave.data.benchmarks.labels import PART_NAMES, PARTS
+from pointweave.data.benchmarks.releases import find_release
 from pointweave.data.folders import Entry, read_label_names, scan
+from pointweave.errors import blaming
 
 
 @dataclass(frozen=True)
@@ -16,8 +20,36 @@ class Dataset:
     label_names: dict[int, str] = field(default_factory=dict)
     up: Axis | None = None  # Known only for an official release.
     benchmark: str | None = None  # Its name, if this is the whole of an official release.
+    parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
+
+
+def parse_source(source: str | os.PathLike[str]) -> tuple[Path | None, str | None]:
+    """The folder and the benchmark that `source` names. An existing folder wins over a name."""
+    folder, _, last = os.fspath(source).rpartition(":")
+    with blaming(source):
+        if Path(source).is_dir() or not (name := canonical_name(last)):
+            return Path(source), None
+    return Path(folder) if folder else None, name
 
 
 def open_dataset(source: str | os.PathLike[str], *, progress: bool = False) -> Dataset:
-    root = Path(source)
-    return Dataset(root.resolve().name, root, scan(root), read_label_names(root))
+    root, wanted = parse_source(source)
+    if root is None:
+        from pointweave.data.benchmarks.download import fetch
+
+        root = fetch(BENCHMARKS[str(wanted)], progress)
+    # A download lies one level deeper than unzipping leaves it.
+    release = find_release(root, wanted, depth=2 if wanted else 1)
+    name = wanted or root.resolve().name
+    if release is None:
+        return Dataset(name, root, scan(root), read_label_names(root))
+    has_parts = release.benchmark.task == "segmentation"
+    return Dataset(
+        name,
+        release.root,
+        release.entries,
+        label_names=PART_NAMES if has_parts else {},
+        up=release.up,
+        benchmark=release.benchmark.name if release.is_whole else None,
+        parts=PARTS if has_parts else {},
+    )

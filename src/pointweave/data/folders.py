@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from pointweave.errors import PointweaveError
 from pointweave.io import SUFFIXES, Cloud, read
@@ -40,8 +40,13 @@ class Entry:
 
     @property
     def name(self) -> str:
-        """For messages."""
+        """For messages and reports. No two clouds share one."""
         return str(self.path)
+
+    @property
+    def reader(self) -> str:
+        """Changes if the same file comes to be read in another way."""
+        return type(self).__name__
 
     def read(self, label: str | int | None = None, first_rows: int | None = None) -> Cloud:
         """`first_rows` is a benchmark's protocol, and applies only to the clouds of an official release."""
@@ -59,6 +64,18 @@ def find_clouds(folder: str | Path) -> list[Path]:
     return [folder.joinpath(*parts) for parts in _cloud_files(folder)]
 
 
+def subfolders(folder: Path) -> list[Path]:
+    """The folders directly in `folder`, less litter."""
+    return [Path(entry) for entry in _listing(folder) if _is_folder(entry)]
+
+
+def loose_clouds(folder: Path) -> list[Path]:
+    """The cloud files directly in `folder`."""
+    files = [Path(entry) for entry in _listing(folder) if not _is_folder(entry)]
+    files = [path for path in files if path.suffix.lower() in SUFFIXES]
+    return [path for path in files if path.suffix.lower() not in _ALSO_FOR_PROSE or _has_numbers(path)]
+
+
 def scan(root: str | Path) -> list[Entry]:
     """Every cloud file under `root`, sorted, with the split and group that its folders give it."""
     root = Path(root)
@@ -73,10 +90,7 @@ def read_label_names(root: str | Path) -> dict[int, str]:
     if not path.exists():
         return {}
     with naming(path):
-        try:
-            content = json.loads(decode(path.read_bytes()))
-        except json.JSONDecodeError as error:
-            raise ValueError(f"is not valid JSON: {error}") from error
+        content = read_json(path)
         if isinstance(content, list):
             content = dict(enumerate(content))
         items = content.items() if isinstance(content, dict) else [(content, None)]
@@ -89,16 +103,29 @@ def read_label_names(root: str | Path) -> dict[int, str]:
         return label_names
 
 
+def read_json(path: Path) -> Any:
+    with naming(path):
+        try:
+            return json.loads(decode(path.read_bytes()))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"is not valid JSON: {error}") from error
+
+
 def _normalised(name: str) -> str:
     return unicodedata.normalize("NFC", name)  # macOS stores accents apart from their letters
 
 
-def _cloud_files(root: Path) -> list[Parts]:
+def check_folder(root: Path) -> None:
     with naming(root):
         if root.is_file():
             raise ValueError("is a file, where a folder is needed")
         if not root.is_dir():
             raise ValueError("no such folder")
+
+
+def _cloud_files(root: Path) -> list[Parts]:
+    check_folder(root)
+    with naming(root):
         if not (files := list(_walk(root, (), frozenset()))):
             raise ValueError(f"holds no point clouds or meshes; their names end in {' '.join(sorted(SUFFIXES))}")
     return files
@@ -119,11 +146,20 @@ def _without_outputs(root: Path, files: list[Parts]) -> list[Parts]:
     return [parts for parts in files if parts not in outputs]
 
 
+def _listing(folder: Path) -> list[os.DirEntry[str]]:
+    with naming(folder), os.scandir(folder) as listing:
+        entries = [entry for entry in listing if not entry.name.startswith(_LITTER)]
+    return sorted(entries, key=lambda entry: _normalised(entry.name))
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
+
+
 def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Parts]:
+    entries = _listing(folder)
     with naming(folder):
         real = folder.resolve()
-        with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: _normalised(entry.name))
     is_loop = any(ancestor.is_relative_to(real) for ancestor in ancestors)
     is_run = parts and any(entry.name == "model.safetensors" for entry in entries)
     if is_loop or is_run:
@@ -132,9 +168,7 @@ def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Pa
     for entry in entries:
         stem, dot, ending = entry.name.rpartition(".")
         suffix = dot + ending.lower()
-        if entry.name.startswith(_LITTER):
-            continue
-        if Path(entry).is_dir() if entry.is_symlink() else entry.is_dir():
+        if _is_folder(entry):
             yield from _walk(folder / entry.name, (*parts, entry.name), ancestors | {real})
         elif suffix in _ALSO_FOR_PROSE and _PAPERWORK.fullmatch(stem):
             continue

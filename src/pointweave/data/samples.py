@@ -65,18 +65,18 @@ class Store:
         samples, problems = [], []
         for entry in entries:
             try:
-                stamp = stamp_of(entry.path)
-                facts = self._cache.facts(entry.path, stamp)
+                stamp = stamp_of(entry.path) + entry.reader
+                facts = self._cache.facts(entry.name, stamp)
                 facts, arrays = (facts, b"") if facts else self._parse(entry)
             except PointweaveError as error:
                 problems.append(str(error))
                 continue
             if arrays:
-                self._cache.put(entry.path, stamp, facts, arrays)
+                self._cache.put(entry.name, stamp, facts, arrays)
             for message in facts.pop("warnings"):
                 warnings.warn(message, stacklevel=1)
             samples.append(Sample(entry, **facts))
-        return samples, problems
+        return samples, list(dict.fromkeys(problems))  # The clouds of a damaged batch share one.
 
     def _parse(self, entry: Entry) -> tuple[dict[str, Any], bytes]:
         with warnings.catch_warnings(record=True, action="always") as caught:  # Kept, so that every run shows them.
@@ -97,6 +97,6 @@ class Store:
         return facts, torch.cat([prepared.pool, labels.codes[prepared.rows, None]], 1).numpy().tobytes()
 
     def pool(self, sample: Sample) -> tuple[Tensor, PointLabels]:
-        table = torch.frombuffer(bytearray(self._cache.arrays(sample.entry.path)), dtype=torch.float32)
+        table = torch.frombuffer(bytearray(self._cache.arrays(sample.entry.name)), dtype=torch.float32)
         table = table.view(-1, self._settings.channels + 1)
         return table[:, :-1], PointLabels(sample.labels, table[:, -1].long())

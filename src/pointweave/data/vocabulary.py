@@ -29,16 +29,18 @@ def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     if len(examples) > 1:
         raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
     spelling = _spellings(samples)
-    labels = sorted(set(spelling.values()))
+    groups = {sample.entry.group for sample in samples}
+    parts: dict[str, set[Label]] = defaultdict(set)
+    parts |= {group: set(own) for group, own in dataset.parts.items() if group in groups}
+    for sample in samples:
+        parts[str(sample.entry.group)].update(spelling[label] for label in sample.labels)
+    labels = sorted({label for own in parts.values() for label in own})
     if len(labels) < 2:
         raise PointweaveError(f"all points in the data have one label, {labels[0]!r}: segmentation needs two or more")
     _check_count(len(labels), "different labels")
     numbers = {label: number for number, label in enumerate(labels)}
-    parts: dict[str, set[int]] = defaultdict(set)
-    for sample in samples:
-        parts[str(sample.entry.group)].update(numbers[spelling[label]] for label in sample.labels)
     # A single category tells the network nothing, and predicting should not have to ask for it.
-    categories = {group: tuple(sorted(own)) for group, own in parts.items() if len(parts) > 1}
+    categories = {group: tuple(sorted(map(numbers.__getitem__, own))) for group, own in parts.items() if len(parts) > 1}
     return Vocabulary(labels=tuple(labels), names=_unique_names(labels, dataset.label_names), categories=categories)
 
 

@@ -1,8 +1,9 @@
-"""What a file, a data folder or a model holds, and what is wrong with it. Only folders and models need torch."""
+"""What a file, a data folder, a benchmark or a model holds, and what is wrong with it. A file needs no torch."""
 
 from pathlib import Path
 
 from pointweave.config import TaskName
+from pointweave.data.dataset import parse_source
 from pointweave.errors import PointweaveError, blaming
 from pointweave.inspection.report import Report
 from pointweave.io import SUFFIXES
@@ -11,8 +12,11 @@ from pointweave.io import SUFFIXES
 def inspect(path: Path, *, label: str | None = None, task: TaskName | None = None, progress: bool = False) -> Report:
     """A report that is ready for JSON. `label` and `task` are what `train` would be given."""
     with blaming(path):
-        if not path.exists():
+        exists = path.exists()
+    if not exists:
+        if not parse_source(path)[1]:
             raise PointweaveError(f"{path}: no such file or folder")
+        return _inspect_data(path, label, task, progress)
     if not path.is_dir() and (path.suffix.lower() in SUFFIXES or not _is_safetensors(path)):
         from pointweave.inspection.file import inspect_file
 
@@ -23,6 +27,10 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
         from pointweave.inspection.model import inspect_model
 
         return inspect_model(path)
+    return _inspect_data(path, label, task, progress)
+
+
+def _inspect_data(path: Path, label: str | None, task: TaskName | None, progress: bool) -> Report:
     from pointweave.inspection.folder import inspect_folder
 
     return inspect_folder(path, label, task, progress)

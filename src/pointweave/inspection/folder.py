@@ -22,10 +22,11 @@ _SMALL_PART = 0.01  # Of the points of the clouds that have it.
 
 
 def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progress: bool) -> Report:
-    recipe, problems = Recipe.of(label=label, task=asked), list[Report]()
+    problems: list[Report] = []
     with noting_warnings(problems):
         dataset = open_dataset(root, progress=progress)
-    entries = dataset.entries
+    recipe = Recipe.of(label=label, task=asked, up=dataset.up or "z")
+    entries, files = dataset.entries, dict.fromkeys(entry.path for entry in dataset.entries)
     with Store(dataset, reading_settings(recipe), label) as store:
         with noting_warnings(problems):
             samples, unreadable = store.load(track(entries, "Reading", progress))
@@ -49,8 +50,10 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         "kind": "folder",
         "path": str(root),
         "task": task and task.name,
-        "files": len(entries),
-        "formats": Counter(entry.path.suffix.lower() for entry in entries),
+        "benchmark": dataset.benchmark,
+        "up": dataset.up,
+        "files": len(files),
+        "formats": Counter(path.suffix.lower() for path in files),
         **_summary(samples),
         "features": Counter(name for sample in samples for name in sample.features),
         "fields": Counter(name for sample in samples for name in sample.fields),
@@ -92,7 +95,7 @@ def _count_parts(samples: list[Sample], task: Task, store: Store) -> Report:
         clouds.update(numbers)
         shares.update(dict(zip(numbers, (uses / len(codes)).tolist(), strict=True)))
     return {
-        name: {"label": label, "clouds": clouds[number], "share": shares[number] / clouds[number]}
+        name: {"label": label, "clouds": clouds[number], "share": shares[number] / (clouds[number] or 1)}
         for number, (label, name) in enumerate(zip(task.vocabulary.labels, task.vocabulary.names, strict=True))
     }
 
@@ -101,7 +104,11 @@ def _check_parts(parts: Report) -> list[Report]:
     return cases(
         "small_parts",
         "Some parts have very few points, and may be missed. Raise --points, or merge them with a neighbour.",
-        (f"{name}: {part['share']:.2%} of the points" for name, part in parts.items() if part["share"] < _SMALL_PART),
+        (
+            f"{name}: {part['share']:.2%} of the points"
+            for name, part in parts.items()
+            if part["clouds"] and part["share"] < _SMALL_PART
+        ),
     )
 
 
@@ -133,8 +140,8 @@ def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[R
         for sample in samples:
             if sample.entry.split == "test":
                 try:
-                    task.target(sample.entry.group, store.pool(sample)[1], sample.entry.path)
-                    task.choose_category(None, sample.entry.group, sample.entry.path)
+                    task.target(sample.entry.group, store.pool(sample)[1], sample.entry.name)
+                    task.choose_category(None, sample.entry.group, sample.entry.name)
                 except PointweaveError as error:
                     yield str(error)
 
@@ -150,7 +157,7 @@ def _check_copies(samples: list[Sample]) -> list[Report]:
         if len(copies) < 2 or copies[0] != place:
             continue
         entries = [samples[copy].entry for copy in copies]
-        listing = " = ".join(str(entry.path) for entry in entries)
+        listing = " = ".join(entry.name for entry in entries)
         in_splits = any(entry.split != sample.entry.split for entry in entries)
         in_groups = any(entry.group != sample.entry.group for entry in entries)
         leaked += [listing] * in_splits
