@@ -44,7 +44,9 @@ def line_chart(
     x, y = np.concatenate(list(curves.values())).T
     left, right = (x.min(), x.max()) if np.ptp(x) else (x[0] - 1, x[0] + 1)
     x_step = max(_round_step(right - left), 1)
-    low, high = y.min() if percent else min(y.min(), 0), y.max()
+    low, high = (
+        (math.floor(100 * y.min()) / 100, math.ceil(100 * y.max()) / 100) if percent else (min(y.min(), 0), y.max())
+    )
     if high == low:
         low, high = min(low, 0), max(high, 1)
     y_step = _round_step(high - low)

@@ -9,22 +9,25 @@ from pointweave.config import Label
 from pointweave.io.writing import label_colour
 from pointweave.terminal import printable
 
-RIGHT, WRONG, UNLABELLED = (0.33, 0.56, 0.92), (0.93, 0.16, 0.14), (0.72, 0.72, 0.72)
+_RIGHT, _WRONG, _UNLABELLED = (0.33, 0.56, 0.92), (0.93, 0.16, 0.14), (0.72, 0.72, 0.72)
 SERIES = ("#2563c9", "#e07612", "#17926b", "#cf3a4e", "#8055c8", "#8a6240", "#1aa3c2", "#69727f")  # For curves.
 _LOW_TO_HIGH = np.array([(64, 70, 166), (48, 133, 200), (48, 184, 170), (150, 212, 100), (250, 214, 70)]) / 255
 
 
-def label_colours(labels: Sequence[Label] | np.ndarray) -> np.ndarray:
+def palette_of(labels: Sequence[Label]) -> np.ndarray:
     """The colours that `predict --colour` gives these numbers or words."""
+    return np.reshape([label_colour(printable(one) if isinstance(one, str) else one) for one in labels], (-1, 3)) / 255
+
+
+def label_colours(labels: ArrayLike) -> np.ndarray:
     distinct, index = np.unique(labels, return_inverse=True)
-    palette = [label_colour(printable(one) if isinstance(one, str) else one) for one in distinct.tolist()]
-    return np.reshape(palette, (-1, 3))[index] / 255
+    return palette_of(distinct.tolist())[index]
 
 
 def error_colours(truth: ArrayLike, predicted: ArrayLike) -> np.ndarray:
     """Red on blue, and grey where the truth is -1."""
     truth = np.asarray(truth)
-    return np.array([RIGHT, WRONG, UNLABELLED])[np.where(truth < 0, 2, truth != predicted)]
+    return np.array([_RIGHT, _WRONG, _UNLABELLED])[np.where(truth < 0, 2, truth != predicted)]
 
 
 def height_colours(points: np.ndarray) -> np.ndarray:

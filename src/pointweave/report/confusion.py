@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_MOST_IN_VIEW, _CLOSE_UP, _MOST_CLASSES, _MOST_MISTAKES = 40, 20, 200, 10
+_MOST_IN_VIEW, _CLOSE_UP, _MOST_CLASSES, _MOST_MISTAKES = 40, 20, 200, 8
 
 
 class Mistake(NamedTuple):

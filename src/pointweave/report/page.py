@@ -6,7 +6,6 @@ from typing import Any
 
 from pointweave.config import ModelCard, Scores
 from pointweave.report.charts import Chart, line_chart
-from pointweave.report.colours import SERIES
 from pointweave.report.confusion import summarise_confusion
 from pointweave.report.records import Report
 from pointweave.report.rendering import render
@@ -14,7 +13,8 @@ from pointweave.report.saving import saving
 from pointweave.report.scenes import case_scene
 from pointweave.terminal import counted, duration
 
-_MOST_CASES, _MOST_POINTS, _MOST_ROWS, _MOST_SETTINGS, _MOST_LEVELS = 12, 8192, 250, 60, 10
+_MOST_CASES, _MOST_POINTS = 12, 8192
+_MOST_ROWS, _MOST_SETTINGS, _MOST_CURVES, _MOST_LEVELS = 250, 60, 24, 10
 
 _METRICS = {
     "instance_miou": ("Instance mIoU", "mean over shapes"),
@@ -71,7 +71,7 @@ def _curves(history: list[dict[str, float]]) -> list[Chart]:
 
 
 def _robustness(measured: Scores) -> dict[str, Any]:
-    metric, corruptions = _METRICS[measured["metric"]][0], islice(measured["corruptions"].items(), 3 * len(SERIES))
+    metric, corruptions = _METRICS[measured["metric"]][0], islice(measured["corruptions"].items(), _MOST_CURVES)
     rows = {name.replace("_", " "): levels[:_MOST_LEVELS] for name, levels in corruptions}
     series = {name: list(enumerate([measured["clean"], *levels])) for name, levels in rows.items()}
     return measured | {"metric": metric, "rows": rows, "chart": line_chart(metric, "Level", series, percent=True)}

@@ -39,7 +39,7 @@ class _Lettering:
         # Matplotlib's Last Resort font claims every character, and draws boxes.
         others = sorted({font.name for font in regular if not font.name.startswith(("Last Resort", "cm"))})
         for family in ("DejaVu Sans", *others):
-            font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([family])))
+            font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[family])))
             covered = {code for code in self._missing if font.get_char_index(code)}
             if covered or not self.families:
                 self.families.append(family)

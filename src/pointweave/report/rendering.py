@@ -27,7 +27,10 @@ def _css_colour(colour: Sequence[float]) -> str:
 
 def _compact(count: int) -> str:
     """A count that fits a cell of the confusion matrix."""
-    return str(count) if count < 1000 else f"{count / 1e3:.0f}k" if count < 999_500 else f"{count / 1e6:.0f}M"
+    if count < 1000:
+        return str(count)
+    value, unit = (count / 1e3, "k") if count < 999_500 else (count / 1e6, "M")
+    return f"{value:.{1 if value < 9.95 else 0}f}{unit}"
 
 
 _TEMPLATES = Environment(

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pointweave.config import Label
-from pointweave.report.colours import RIGHT, UNLABELLED, WRONG, error_colours, height_colours, label_colours
+from pointweave.report.colours import error_colours, height_colours, palette_of
 from pointweave.report.records import Case
 
 AZIMUTH, ELEVATION = 0.6, 0.4  # Where the eye starts, in radians.
-MOST_KEYS = 30
+_MOST_KEYS = 30
 
 Key = tuple[str, tuple[float, float, float] | None]  # A legend's words and their colour.
 
@@ -46,12 +46,12 @@ def into_unit_sphere(points: np.ndarray) -> np.ndarray:
 
 def dot_radius(count: int) -> float:
     """As a share of the view's side: about enough for the dots to close a surface."""
-    return min(0.5 / count**0.5, 0.012)
+    return min(1.7 / count**0.5, 0.012)
 
 
 def legend_of(names: Sequence[str], colours: np.ndarray, counts: np.ndarray) -> list[Key]:
     """The commonest labels, in their own order."""
-    kept = np.sort(np.argsort(-counts, kind="stable")[:MOST_KEYS])
+    kept = np.sort(np.argsort(-counts, kind="stable")[:_MOST_KEYS])
     rest = [(f"and {len(names) - len(kept):,} more", None)] if len(names) > len(kept) else []
     return [*((names[place], tuple(colours[place])) for place in kept), *rest]
 
@@ -74,13 +74,13 @@ def case_scene(case: Case, names: Sequence[str], labels: Sequence[Label]) -> Sce
     )
     numbers = np.minimum(np.stack(list(sides.values())), len(names))
     present, index, counts = np.unique(numbers, return_inverse=True, return_counts=True)
-    palette = label_colours([labels[number] if 0 <= number < len(names) else labels[0] for number in present])
-    palette[present < 0], palette[present == len(names)] = UNLABELLED, 0.15
+    spelt = [labels[number] if 0 <= number < len(names) else -1 for number in present]
+    palette = palette_of(spelt)
+    palette[present == len(names)] = 0.2
     views = dict(zip(sides, palette[index.reshape(numbers.shape)], strict=True))
     legend = legend_of([name(number) for number in present], palette, counts)
     if case.truth is not None:
-        views["Errors"] = error_colours(case.truth, case.predicted)
-        legend += [("Errors:", None), ("right", RIGHT), ("wrong", WRONG)]
+        views["Errors, in red"] = error_colours(case.truth, case.predicted)
     facts = {} if case.category is None else {"Category": case.category}
     facts |= {} if case.score is None else {"mIoU": f"{case.score:.1%}"}
     return Scene(case.name, points, views, facts | confidence, legend)
