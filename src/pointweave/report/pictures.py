@@ -36,7 +36,7 @@ class _Lettering:
         self.families: list[str] = []
         self._missing = {ord(character) for text in texts for character in text if not character.isascii()}
         regular = [font for font in font_manager.fontManager.ttflist if (font.style, font.weight) == ("normal", 400)]
-        # Matplotlib's Last Resort font claims every character, and draws boxes.
+        # Matplotlib's Last Resort font claims every character, and its TeX fonts put other glyphs in their places.
         others = sorted({font.name for font in regular if not font.name.startswith(("Last Resort", "cm"))})
         for family in ("DejaVu Sans", *others):
             font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[family])))
