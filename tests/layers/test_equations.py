@@ -15,10 +15,13 @@ from pointweave.layers import (
     ConvBlock,
     CTBlock,
     Dense,
+    DoubleEdgeConv,
     EdgeConv,
     LocalEmbedding,
     OffsetAttention,
     PointwiseAttention,
+    SetAbstraction,
+    Transform,
     sample_first,
 )
 from pointweave.layers.dense import Dropout
@@ -51,6 +54,26 @@ def edge_conv(layer, x):
     return dense(layer.dense, torch.cat(own_and_offset(x, nearest(x, x, layer.k)), -1)).amax(2)
 
 
+def double_edge_conv(layer, x):
+    indices = nearest(x[..., :3], x[..., :3], layer.k)
+    return dense(layer.second, dense(layer.dense, torch.cat(own_and_offset(x, indices), -1))).amax(2)
+
+
+def set_abstraction(layer, points, features, count):
+    indices = nearest(points[:, :count], points, layer.neighbours)
+    outside = own_and_offset(points, indices)[1].norm(dim=-1) > layer.radius
+    assert outside.any() and not outside[..., 1:].all()
+    indices = torch.where(outside, indices[..., :1], indices)
+    edges = torch.cat([own_and_offset(points, indices)[1], group(features, indices)], -1)
+    return dense(layer.conv3, dense(layer.conv2, dense(layer.conv1, edges))).amax(2)
+
+
+def transform(layer, x):
+    hidden = dense(layer.embed, dense(layer.front, x)).amax(1)
+    matrix = layer.change(dense(layer.hidden[1], dense(layer.hidden[0], hidden))).view(-1, 5, 5) + torch.eye(5)
+    return x @ matrix, matrix
+
+
 def channel_encoder(layer, points, features):
     indices = nearest(features, features, layer.k)
     q = torch.cat(own_and_offset(points, indices), -1)  # Eq. 1
@@ -77,7 +100,7 @@ def channelwise_attention(layer, points, features):
 
 
 def offset_attention(layer, x):
-    a = (layer.query(x) @ layer.key(x).mT).exp()  # Eq. 2 and 3
+    a = (layer.query(x) @ (layer.key or layer.query)(x).mT).exp()  # Eq. 2 and 3
     a = a / a.sum(1, keepdim=True)  # Eq. 4
     a = a / a.sum(2, keepdim=True)
     return dense(layer.out, a @ layer.value(x) - x) + x  # Eq. 5 and 7
@@ -119,6 +142,14 @@ def points_and_features(n):
 CASES = {
     "dense": (lambda: Dense(7, 19), dense, lambda n: [(3, n, 7)]),
     "edge_conv": (lambda: EdgeConv(5, 19, k=6), edge_conv, lambda n: [(3, n, 5)]),
+    "double_edge_conv": (
+        lambda: DoubleEdgeConv(5, (9, 19), k=6, spatial=True),
+        double_edge_conv,
+        lambda n: [(3, n, 5)],
+    ),
+    "set_abstraction": (lambda: SetAbstraction(5, (7, 9, 19), 1.5, 6), set_abstraction, points_and_features),
+    "transform": (lambda: Transform(5, Dense(5, 128)), transform, lambda n: [(9, n, 5)]),
+    "tied_attention": (lambda: OffsetAttention(20, tied=True), offset_attention, lambda n: [(3, n, 20)]),
     "channel_encoder": (lambda: ChannelEncoder(5, 19, k=6), channel_encoder, points_and_features),
     "mean_encoder": (lambda: ChannelEncoder(5, 19, k=6, pooling="mean"), channel_encoder, points_and_features),
     "sum_encoder": (lambda: ChannelEncoder(5, 19, k=6, pooling="sum"), channel_encoder, points_and_features),
@@ -134,7 +165,7 @@ CASES = {
 def observe(function, layer, inputs):
     """Outputs, the gradients of inputs and parameters, and running statistics."""
     inputs = [x.to(next(layer.parameters()).dtype, copy=True).requires_grad_() for x in inputs]
-    outputs = function(layer, *inputs)
+    outputs = function(layer, *inputs, *[4] * isinstance(layer, SetAbstraction))
     outputs = outputs if isinstance(outputs, tuple) else (outputs,)
     loss = sum((x * torch.arange(x.numel(), dtype=torch.float64).sin().view_as(x)).sum() for x in outputs)
     gradients = torch.autograd.grad(loss, [*inputs, *layer.parameters()], materialize_grads=True)
@@ -158,6 +189,17 @@ def test_layer_equals_its_equations(name, training, points, dtype, tolerance):
     found = observe(type(layer).forward, layer.to(dtype), inputs)
     for a, b in zip(found, wanted, strict=True):
         assert (a - b).norm() <= tolerance * max(b.norm(), 1)
+
+
+def test_dense_on_joined_parts_equals_dense_on_their_concatenation():
+    layer, (x, y), shared = Dense(14, 19), torch.randn(2, 3, 40, 5), torch.randn(3, 1, 4)
+    wanted = layer(torch.cat([x, y, shared.expand(-1, 40, -1)], -1))
+    torch.testing.assert_close(layer.joined(x, y, shared, shared[..., :0]), wanted)
+
+
+def test_tied_attention_has_one_weight_that_must_learn_slowly():
+    layer = OffsetAttention(8, tied=True)
+    assert [id(weight) for weight in layer.score_weights()] == [id(layer.query.weight)]
 
 
 def test_sample_first_is_a_permutation_that_leads_with_the_farthest_points():

@@ -41,6 +41,7 @@ ARGUMENTS = {
         torch.randn(b, n, c),
         *torch.randn(2, b, n, c + 3),
     ),
+    "pool_linear": lambda b, n, c: (torch.randn(b, n, c) + 1, weight(c + 3, c), pooling(c + 3)),
     "pool_edges": lambda b, n, c: (edges(b, n, c), pooling(c)),
     "pool_edge_layer": lambda b, n, c: (
         edges(b, n, c),
@@ -99,7 +100,7 @@ def test_summed_encoder_equals_reference(size):
 
 
 @pytest.mark.parametrize("size", SIZES)
-@pytest.mark.parametrize("name", ["linear", "offset_attention", "pool_edge_layer", "pool_encoded_edges"])
+@pytest.mark.parametrize("name", ["linear", "offset_attention", "pool_linear", "pool_edge_layer", "pool_encoded_edges"])
 def test_bf16_stays_near_reference(name, size):
     arguments = ARGUMENTS[name](*size)
     wanted = run(getattr(reference, name), arguments, torch.float64)

@@ -4,8 +4,10 @@ from pointweave.layers.channel_encoder import ChannelEncoder
 from pointweave.layers.ct_block import ConvBlock, CTBlock, LocalEmbedding, sample_first
 from pointweave.layers.dense import Dense, Head
 from pointweave.layers.edge_attention import ChannelwiseAttention, PointwiseAttention
-from pointweave.layers.edge_conv import EdgeConv, GraphConv
+from pointweave.layers.edge_conv import DoubleEdgeConv, EdgeConv, GraphConv
 from pointweave.layers.offset_attention import OffsetAttention
+from pointweave.layers.set_abstraction import SetAbstraction
+from pointweave.layers.transform import Transform
 
 __all__ = [
     "CTBlock",
@@ -13,11 +15,14 @@ __all__ = [
     "ChannelwiseAttention",
     "ConvBlock",
     "Dense",
+    "DoubleEdgeConv",
     "EdgeConv",
     "GraphConv",
     "Head",
     "LocalEmbedding",
     "OffsetAttention",
     "PointwiseAttention",
+    "SetAbstraction",
+    "Transform",
     "sample_first",
 ]

@@ -45,7 +45,7 @@ class LocalEmbedding(nn.Module):
             ops.linear(centres, -self.conv1.linear.weight[:, :3]),
             ops.knn(centres, points, self.neighbours),
         )
-        return self.conv2.pool_after(self.conv1, edges)
+        return self.conv2.pool_edges(edges, self.conv1.norm.over_edges(edges))
 
 
 class _Convolutions(nn.Module):
@@ -71,7 +71,8 @@ class ConvBlock(_Convolutions):
     """A CT-block's convolution branch alone: `local' = conv2(conv1(local))`, with the same shapes."""
 
     def forward(self, points: Tensor, local: Tensor) -> Tensor:
-        return self.conv2.pool_after(self.conv1, self._group(points, local))
+        edges = self._group(points, local)
+        return self.conv2.pool_edges(edges, self.conv1.norm.over_edges(edges))
 
 
 class CTBlock(_Convolutions):
@@ -106,5 +107,4 @@ class CTBlock(_Convolutions):
 
     def _conv2(self, edges: ops.Edges, conv1: ops.Activation, guidance: Tensor) -> Tensor:
         """The guidance is the same for all of a centre's neighbours, so it goes through the linear map once."""
-        weight, norm = self.conv2.linear.weight, self.conv2.norm
-        return norm.finish(ops.pool_edge_layer(edges, conv1, weight, ops.linear(guidance, weight), norm.pooling()))
+        return self.conv2.pool_edges(edges, conv1, ops.linear(guidance, self.conv2.linear.weight))

@@ -26,11 +26,22 @@ class Dense(nn.Module):
             return self.norm(ops.linear(x, self.linear.weight))
         return ops.linear(x, self.linear.weight, self.norm.activation(None))
 
-    def pool_after(self, first: "Dense", edges: ops.Edges) -> Tensor:
-        """`max_j self(first(x_j))`, where `edges` hold `first`'s linear map of each x_j."""
-        activation, weight = first.norm.over_edges(edges), self.linear.weight
-        no_offset = edges.centre.new_zeros(*edges.centre.shape[:2], len(weight))
-        return self.norm.finish(ops.pool_edge_layer(edges, activation, weight, no_offset, self.norm.pooling()))
+    def joined(self, x: Tensor, *others: Tensor) -> Tensor:
+        """This layer on its arguments side by side. One that is (B, 1, C) is every point's, and is multiplied once."""
+        weight, *weights = self.weights(*(part.shape[-1] for part in (x, *others)))
+        total = ops.linear(x, weight)
+        for part, weight in zip(others, weights, strict=True):
+            if weight.shape[1]:
+                total += ops.linear(part, weight)
+        return self.norm(total)
+
+    def pool(self, x: Tensor) -> Tensor:
+        """The maximum (B, out_channels) of this layer over each cloud's points."""
+        return self.norm.finish(ops.pool_linear(x, self.linear.weight, self.norm.pooling()))
+
+    def pool_edges(self, edges: ops.Edges, before: ops.Activation, offset: Tensor | None = None) -> Tensor:
+        """`max_j self(before(edge))` for each centre. Its row of `offset` is added ahead of the batch norm."""
+        return self.norm.finish(ops.pool_edge_layer(edges, before, self.linear.weight, offset, self.norm.pooling()))
 
     def amplify_offsets(self, first: int) -> None:
         """Enlarge the initial weights of the three inputs from `first` on, which are offsets between neighbours."""
@@ -40,6 +51,10 @@ class Dense(nn.Module):
     def weights(self, *widths: int) -> Sequence[Tensor]:
         """The linear map in pieces, one for each part of a concatenated input, so that each part can go on its own."""
         return self.linear.weight.split(list(widths), 1)
+
+
+def stack(*widths: int) -> nn.Sequential:
+    return nn.Sequential(*(Dense(a, b) for a, b in pairwise(widths)))
 
 
 class Dropout(nn.Module):

@@ -14,9 +14,9 @@ def feature_graph(x: Tensor, k: int, spatial: bool) -> Tensor:
 
 
 def feature_edges(layer: Dense, x: Tensor, indices: Tensor) -> ops.Edges:
-    """The layer's linear map of (x_i, x_j - x_i) for the k neighbours j of each i, with k times fewer products."""
+    """The layer's linear map of (x_i, x_j - x_i) for the first points i and their neighbours j: one product a point."""
     own, offset = layer.weights(x.shape[-1], x.shape[-1])
-    return ops.Edges(ops.linear(x, offset), ops.linear(x, own - offset), indices)
+    return ops.Edges(ops.linear(x, offset), ops.linear(x[:, : indices.shape[1]], own - offset), indices)
 
 
 class EdgeConv(nn.Module):
@@ -33,8 +33,22 @@ class EdgeConv(nn.Module):
             self.dense.amplify_offsets(in_channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        edges, norm = feature_edges(self.dense, x, feature_graph(x, self.k, self.spatial)), self.dense.norm
-        return norm.finish(ops.pool_edges(edges, norm.pooling()))
+        return self.dense.norm.finish(ops.pool_edges(self._edges(x), self.dense.norm.pooling()))
+
+    def _edges(self, x: Tensor) -> ops.Edges:
+        return feature_edges(self.dense, x, feature_graph(x, self.k, self.spatial))
+
+
+class DoubleEdgeConv(EdgeConv):
+    """`EdgeConv` with two dense layers, of the given widths, on each edge."""
+
+    def __init__(self, in_channels: int, widths: tuple[int, int], k: int = 20, *, spatial: bool = False) -> None:
+        super().__init__(in_channels, widths[0], k, spatial=spatial)
+        self.second = Dense(*widths, slope=LEAKY)
+
+    def forward(self, x: Tensor) -> Tensor:
+        edges = self._edges(x)
+        return self.second.pool_edges(edges, self.dense.norm.over_edges(edges))
 
 
 class GraphConv(EdgeConv):

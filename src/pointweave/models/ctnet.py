@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from pointweave import ops
 from pointweave.layers import ConvBlock, CTBlock, Dense, Head, LocalEmbedding, OffsetAttention, sample_first
-from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order
+from pointweave.layers.dense import stack
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order, spread
 
 Branches = Literal["both", "convolution", "transformer", "unbridged"]  # Table 3.
 
@@ -26,9 +27,6 @@ class _Encoded(NamedTuple):
         branches = filter(None, [self.locals_[-1:], self.globals_])
         return [torch.cat([ops.global_pool(x)[0] for x in branch], -1) for branch in branches]
 
-    def spread(self, local: Tensor, count: int) -> Tensor:
-        return ops.interpolate(local, self.cloud[:, : local.shape[1], :3], self.cloud[:, :count, :3])
-
     def embedding(self, *points: Tensor) -> Embedding:
         return Embedding(torch.cat(self.pooled(), -1), restore_order(ops.join(*points), self.order))
 
@@ -41,7 +39,7 @@ class _Encoder(nn.Module):
         if self.has_local:
             self.local = LocalEmbedding(in_channels, _CHANNELS[0], neighbours)
         if self.has_global:
-            self.global_ = nn.Sequential(Dense(in_channels, width), Dense(width, width))
+            self.global_ = stack(in_channels, width, width)
         if self.bridged:
             self.blocks = nn.ModuleList(CTBlock(channels, width, neighbours) for channels in stages)
         else:
@@ -95,7 +93,7 @@ class Classifier(_TwoHeaded):
 
     def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
         encoded = self.encoder(cloud)
-        return encoded.embedding(*(encoded.spread(x, cloud.shape[1]) for x in encoded.locals_), *encoded.globals_)
+        return encoded.embedding(*(spread(x, encoded.cloud) for x in encoded.locals_), *encoded.globals_)
 
 
 class Segmenter(_TwoHeaded):
@@ -134,5 +132,5 @@ class Segmenter(_TwoHeaded):
             return []
         *skips, local = encoded.cloud, *encoded.locals_
         for up, skip in zip(self.ups, reversed(skips), strict=True):
-            local = up(ops.join(encoded.spread(local, skip.shape[1]), skip))
+            local = up(ops.join(spread(local, encoded.cloud[:, : skip.shape[1]]), skip))
         return [local]

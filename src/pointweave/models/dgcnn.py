@@ -1,4 +1,4 @@
-"""The DGCNN classifier (Wang et al. 2019), which is also the frame of the channel-encoder classifier."""
+"""DGCNN (Wang et al. 2019). Its classifier is also the frame of the channel-encoder classifier."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from pointweave import ops
-from pointweave.layers import Dense, GraphConv, Head
+from pointweave.layers import Dense, DoubleEdgeConv, EdgeConv, GraphConv, Head, Transform
 from pointweave.layers.norm import LEAKY
-from pointweave.models.network import Embedding, Heads, Network
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network
 
 
 def graph_layers(first: Callable[..., nn.Module], in_channels: int, k: int) -> nn.ModuleList:
@@ -37,3 +37,25 @@ class GraphClassifier(Network):
 class Classifier(GraphClassifier):
     def __init__(self, num_classes: int, in_channels: int = 3, *, neighbours: int = 20) -> None:
         super().__init__(num_classes, graph_layers(GraphConv, in_channels, neighbours))
+
+
+class Segmenter(Network):
+    def __init__(
+        self, num_classes: int, in_channels: int = 3, num_categories: int = 0, *, neighbours: int = 20
+    ) -> None:
+        super().__init__()
+        self.align = Transform(3, DoubleEdgeConv(3, (64, 128), neighbours, spatial=True), slope=LEAKY)
+        first = DoubleEdgeConv(in_channels, (64, 64), neighbours, spatial=True)
+        self.layers = nn.ModuleList([first, DoubleEdgeConv(64, (64, 64), neighbours), EdgeConv(64, 64, neighbours)])
+        self.summary, self.category = Dense(192, 1024, slope=LEAKY), CategoryEmbedding(num_categories)
+        self.fuse = Dense(192 + 1024 + self.category.width, 256, slope=LEAKY)
+        self.head = Head([256, 256, 128], num_classes, slope=LEAKY)
+
+    def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
+        return Heads([self.head(self.features(cloud, category).points)])
+
+    def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
+        kind, x = self.category(cloud, category), self.align.turn(cloud)
+        joined = ops.join(*[x := layer(x) for layer in self.layers])
+        shape = self.summary.pool(joined)
+        return Embedding(shape, self.fuse.joined(joined, shape[:, None], kind))

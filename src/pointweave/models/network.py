@@ -2,10 +2,22 @@
 
 import functools
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from pointweave import ops
+
+
+class Blueprint(NamedTuple):
+    """What `create_model` made a network from."""
+
+    name: str
+    task: str
+    in_channels: int
+    num_categories: int
+    options: dict[str, Any]  # Defaults included.
 
 
 class Heads(NamedTuple):
@@ -21,11 +33,13 @@ class Embedding(NamedTuple):
 class Network(nn.Module):
     """Clouds (B, N, 3 + extra channels) to logits: (B, classes), or (B, N, classes) from a segmenter."""
 
+    blueprint: Blueprint
+
     def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         raise NotImplementedError
 
     def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
-        """The features that the heads are given, of the whole cloud and of each point."""
+        """The features of the whole cloud and of each point, from before the heads."""
         raise NotImplementedError
 
     def forward(self, cloud: Tensor, category: Tensor | None = None) -> Tensor:
@@ -48,6 +62,16 @@ class CategoryEmbedding(nn.Module):
         if category is None:
             raise ValueError("this segmenter needs each cloud's category: call it as net(points, category)")
         return self.table(category)[:, None]
+
+
+def level_size(cloud: Tensor, published: int) -> int:
+    """The centres of a level that has `published` of them at 1,024 points. A smaller cloud has fewer in proportion."""
+    return min(published, (cloud.shape[1] * published + 1023) // 1024)
+
+
+def spread(level: Tensor, cloud: Tensor) -> Tensor:
+    """Interpolate the features of a cloud's first points to all of them."""
+    return ops.interpolate(level, cloud[:, : level.shape[1], :3], cloud[..., :3])
 
 
 def restore_order(values: Tensor, order: Tensor) -> Tensor:

@@ -20,7 +20,7 @@ from pointweave.layers import (
 from pointweave.layers.channel_encoder import ChannelPooling
 from pointweave.layers.norm import LEAKY
 from pointweave.models.dgcnn import GraphClassifier, graph_layers
-from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order, spread
 
 Encoder = Literal["channel", "graph", "pointwise", "channelwise"]  # Table 4.
 
@@ -107,5 +107,5 @@ class Segmenter(Network):
         mapped[-1] = mapped[-1] + ops.linear(shape, of_shape)
         total = ops.linear(fine, of_fine)
         for x in mapped:
-            total += ops.interpolate(x, points[:, : x.shape[1]], points)
+            total += spread(x, points)
         return self.fuse.norm(total)

@@ -34,6 +34,7 @@ __all__ = [
     "pool_edge_layer",
     "pool_edges",
     "pool_encoded_edges",
+    "pool_linear",
     "take",
 ]
 
@@ -113,13 +114,20 @@ def global_pool(x: Tensor) -> tuple[Tensor, Tensor]:
     return _backend(x).global_pool(x)
 
 
+def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
+    """Aggregate `x @ weight.T` over the points of `x` (B, N, C), to (B, C'). It pays where C' is larger than C."""
+    return _backend(x).pool_linear(x, weight, pooling)
+
+
 def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
     """Aggregate each centre's edges to (B, M, C). On a CPU no tensor of edges exists, here or in the next two."""
     return _backend(edges.neighbour).pool_edges(edges, pooling)
 
 
-def pool_edge_layer(edges: Edges, activation: Activation, weight: Tensor, offset: Tensor, pooling: Pooling) -> Pooled:
-    """Aggregate `activation(edge) @ weight.T + offset` over each centre's edges; `offset` is (B, M, C')."""
+def pool_edge_layer(
+    edges: Edges, activation: Activation, weight: Tensor, offset: Tensor | None, pooling: Pooling
+) -> Pooled:
+    """Aggregate `activation(edge) @ weight.T + offset` over each centre's edges; `offset` is (B, M, C') or None."""
     return _backend(edges.neighbour).pool_edge_layer(edges, activation, weight, offset, pooling)
 
 

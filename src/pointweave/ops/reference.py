@@ -78,15 +78,22 @@ def _expand(edges: Edges) -> Tensor:
 
 
 def _pool(values: Tensor, pooling: Pooling) -> Pooled:
-    return (values * pooling.sign).max(2).values * pooling.sign, moments(values) if pooling.measure else None
+    return (values * pooling.sign).max(-2).values * pooling.sign, moments(values) if pooling.measure else None
+
+
+def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
+    return _pool(linear(x, weight), pooling)
 
 
 def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
     return _pool(_expand(edges), pooling)
 
 
-def pool_edge_layer(edges: Edges, activation: Activation, weight: Tensor, offset: Tensor, pooling: Pooling) -> Pooled:
-    return _pool(linear(activate(_expand(edges), activation), weight) + offset[:, :, None], pooling)
+def pool_edge_layer(
+    edges: Edges, activation: Activation, weight: Tensor, offset: Tensor | None, pooling: Pooling
+) -> Pooled:
+    mapped = linear(activate(_expand(edges), activation), weight)
+    return _pool(mapped if offset is None else mapped + offset[:, :, None], pooling)
 
 
 def pool_encoded_edges(

@@ -7,6 +7,7 @@ from pointweave.ops.cpu.edge_pool import pool_edges
 from pointweave.ops.cpu.interpolation import interpolate
 from pointweave.ops.cpu.joining import join
 from pointweave.ops.cpu.linear import linear
+from pointweave.ops.cpu.linear_pool import pool_linear
 from pointweave.ops.cpu.matmul import NATIVE_BF16
 from pointweave.ops.cpu.neighbours import knn
 from pointweave.ops.cpu.norm import activate, moments
@@ -29,4 +30,5 @@ __all__ = [
     "pool_edge_layer",
     "pool_edges",
     "pool_encoded_edges",
+    "pool_linear",
 ]

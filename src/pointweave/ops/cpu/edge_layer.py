@@ -176,8 +176,13 @@ def _pool_layer(
     return with_moments(edges, pooling, *_PoolLayer.apply(pooling, slope, summed, *edges, table, weight, *stages))
 
 
-def pool_edge_layer(edges: Edges, activation: Activation, weight: Tensor, offset: Tensor, pooling: Pooling) -> Pooled:
-    check_shapes((offset, (*edges.centre.shape[:2], len(weight))))
+def pool_edge_layer(
+    edges: Edges, activation: Activation, weight: Tensor, offset: Tensor | None, pooling: Pooling
+) -> Pooled:
+    if offset is None:
+        offset = _NO_BATCH
+    else:
+        check_shapes((offset, (*edges.centre.shape[:2], len(weight))))
     return _pool_layer(edges, activation, weight, pooling, offset, _NO_BATCH, _NO_BATCH.flatten(1), _NO_BATCH.flatten())
 
 

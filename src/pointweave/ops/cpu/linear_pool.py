@@ -1,0 +1,92 @@
+"""The maximum of a linear layer over each cloud's points. Its output never leaves the cache.
+
+The gradient needs no output either. The maximum's reaches one point a channel, and the moments' is linear in the input.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.cpu.edge_pool import measured
+from pointweave.ops.cpu.matmul import BLOCK, matmul, pack_transposed, use_bf16
+from pointweave.ops.cpu.norm import moments_gradient, tally_tile
+from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, helper, kernel, rows_of, scratch
+from pointweave.ops.cpu.simd import lanes, maximum, splat, where
+from pointweave.ops.cpu.threads import launch
+from pointweave.ops.records import NARROW, Moments, Pooled, Pooling
+
+
+@helper
+def _keep_best(tile: Array, first: int, sign: Array, out: Array, winners: Array) -> None:
+    for c in lanes(len(out)):
+        best, winner = (out[c] * sign[c], winners[c]) if first else (splat(-np.inf), splat(0))
+        for row in range(len(tile)):
+            value = tile[row, c] * sign[c]
+            best, winner = maximum(best, value), where(value > best, first + row, winner)
+        out[c], winners[c] = best * sign[c], winner
+
+
+@kernel
+def _forward(
+    start: int, stop: int, x: Array, weight: Array, bf16: bool, pooling: Any, out: Array, winners: Array
+) -> tuple[int, Array]:
+    (sign, measure), size = pooling, x.shape[1]
+    panels, memory, tally = pack_transposed(weight, bf16), scratch(BLOCK // 2, len(weight)), cleared(4, len(weight))
+    for cloud in range(start, stop):
+        for first in range(0, size, len(memory)):
+            tile = memory[: size - first]
+            matmul(x[cloud][first : first + len(tile)], panels, tile, bf16, False)
+            _keep_best(tile, first, sign, out[cloud], winners[cloud])
+            if measure:
+                tally_tile(tile, (cloud - start) * size + first, tally)
+    return (stop - start) * size, tally
+
+
+@helper
+def _reach_winners(x: Array, weight: Array, winners: Array, grad: Array, grad_x: Array, grad_weight: Array) -> None:
+    for channel in range(len(weight)):
+        row = int(winners[channel])
+        for c in lanes(x.shape[1]):
+            grad_x[row, c] += weight[channel, c] * grad[channel]
+            grad_weight[channel, c] += x[row, c] * grad[channel]
+
+
+@kernel
+def _backward(start: int, stop: int, x: Array, weight: Array, winners: Array, grad: Array, grad_x: Array) -> Array:
+    grad_weight = cleared(weight.shape[0], weight.shape[1])
+    for cloud in range(start, stop):
+        _reach_winners(x[cloud], weight, winners[cloud], grad[cloud], grad_x[cloud], grad_weight)
+    return grad_weight
+
+
+class _PoolLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, pooling: Pooling, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        out, winners, bf16 = empty(len(x), len(weight)), empty(len(x), len(weight)), use_bf16() and x.shape[2] >= NARROW
+        mean, variance = measured(pooling, launch(_forward, len(x), x, weight, bf16, pooling, out, winners))
+        ctx.save_for_backward(x, weight, winners, mean)
+        return out, mean, variance
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, winners, mean = ctx.saved_tensors
+        rows = rows_of(x).float()
+        _, scale, shift = moments_gradient(mean, grad_mean, grad_variance, len(rows))
+        middle, scaled = rows.mean(0), weight * scale[:, None]
+        centred = rows - middle
+        with torch.autocast("cpu", enabled=False):
+            grad_x = torch.addmm(shift @ weight, centred, weight.T @ scaled).view(x.shape)
+            through_moments = scaled @ (centred.T @ centred) + grad_mean.outer(middle)
+        return None, grad_x, add_up(launch(_backward, len(x), x, weight, winners, grad, grad_x)) + through_moments
+
+
+def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
+    clouds, size, width = x.shape
+    check_shapes((weight, (len(pooling.sign), width)))
+    pooled, mean, variance = _PoolLinear.apply(pooling, x, weight)
+    return pooled, Moments(mean, variance, clouds * size) if pooling.measure else None
