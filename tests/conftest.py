@@ -1,3 +1,5 @@
+import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -5,6 +7,7 @@ import torch
 
 import pointweave as pw
 from pointweave.cli import main
+from pointweave.data.benchmarks import BENCHMARKS
 from pointweave.data.shapes import write_shapes
 
 
@@ -20,6 +23,12 @@ def shared():
 @pytest.fixture(autouse=True)
 def _seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _no_real_links(monkeypatch):
+    for name, benchmark in BENCHMARKS.items():
+        monkeypatch.setitem(BENCHMARKS, name, replace(benchmark, files=dict.fromkeys(benchmark.files, ())))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -64,3 +73,9 @@ def command(capsys, tmp_path, monkeypatch):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tries():
+    """How often to repeat what could fail by chance. POINTWEAVE_TRIES=20 gives the figures in the docs."""
+    return range(int(os.environ.get("POINTWEAVE_TRIES", 1)))

@@ -44,3 +44,10 @@ def test_loss_is_cross_entropy_among_the_categorys_parts_on_labelled_points():
     wanted = torch.nn.functional.cross_entropy(logits[0, :, ::2], target[0] // 2, ignore_index=-1, label_smoothing=0.2)
     assert math.isclose(loss.item(), wanted.item(), rel_tol=1e-6)
     torch.testing.assert_close(*(torch.autograd.grad(x, logits)[0] for x in (loss, wanted)))
+
+
+def test_calibration_error_and_confusion():
+    answers = [(0, 0, 0.9), (0, 1, 0.9), (1, 1, 0.5), (1, 1, 0.5)]  # Too sure by 0.4, and too unsure by 0.5.
+    scores = classification_scores([tally(*map(torch.tensor, answer)) for answer in answers], "ab")
+    assert scores["calibration_error"] == pytest.approx(0.45)
+    assert scores["confusion"] == {"a": {"a": 1, "b": 1}, "b": {"b": 2}}

@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from pointweave.io import Cloud, read
     from pointweave.model import Model, load
     from pointweave.models import create_model
+    from pointweave.report.showing import show
     from pointweave.training import train
 
-__all__ = ["Cloud", "Model", "PointweaveError", "create_model", "load", "read", "train"]
+__all__ = ["Cloud", "Model", "PointweaveError", "create_model", "load", "read", "show", "train"]
 
 # Imported on first use, so that `pointweave --help` does not wait for torch.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "PointweaveError": "errors",
     "create_model": "models",
     "read": "io",
+    "show": "report.showing",
     "Model": "model",
     "load": "model",
     "train": "training",

@@ -12,7 +12,7 @@ import torch
 
 from pointweave.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from pointweave.config import Scores
-from pointweave.data.dataset import open_dataset
+from pointweave.data.dataset import Data, open_dataset
 from pointweave.data.folders import split_of
 from pointweave.data.preprocessing import Prepared, prepare
 from pointweave.devices import choose_device
@@ -124,7 +124,7 @@ class Model:
 
     def evaluate(
         self,
-        data: PathLike,
+        data: Data,
         *,
         category: str | None = None,
         up: str | None = None,
@@ -151,6 +151,12 @@ class Model:
             source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
             _write_page(Report(dataset.name, self.card, source, scores, cases=cases), page)
         return scores
+
+    def worst_cases(self, data: Data) -> list[Case]:
+        """The dozen clouds of `evaluate` that were answered worst, each with its truth and prediction."""
+        dataset = open_dataset(data)
+        evaluator = Evaluator(self._checkpoint, self._adapted(dataset.up), None, self.card.label, True, False)
+        return evaluator.run(dataset, robustness=False)[1]
 
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """Write the one file that `load` needs. `half` stores the weights in half precision, and half the space."""

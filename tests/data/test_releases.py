@@ -168,7 +168,6 @@ def test_each_layout(make, name, up, features, places, monkeypatch, command):
 def test_names():
     texts = ["ModelNet40", "SCANOBJECTNN_PB_T50_RS", "scanobjectnn-OBJ_only", "scanobjectnn-", "data/modelnet40"]
     assert list(map(canonical_name, texts)) == ["modelnet40", "scanobjectnn", "scanobjectnn-obj-only", None, None]
-    assert [BENCHMARKS[name].training_size for name in ("modelnet40", "shapenetpart")] == [9840, 14007]
     heavy = "{'torch', 'numpy', 'pooch', 'h5py'}"
     script = f"import sys, pointweave.data.benchmarks; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -12,6 +12,7 @@ from pointweave.cli.demo import demo
 from pointweave.cli.evaluate import evaluate
 from pointweave.cli.inspect import inspect
 from pointweave.cli.predict import predict
+from pointweave.cli.reproduce import reproduce
 from pointweave.cli.show import show
 from pointweave.cli.train import train
 from pointweave.config import explain
@@ -32,6 +33,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "eval": evaluate,
     "predict": predict,
     "show": show,
+    "reproduce": reproduce,
 }
 for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)

@@ -9,7 +9,7 @@ from pointweave.terminal import counted, say
 
 def evaluate(
     model: Path,
-    data: Path,
+    data: str,
     /,
     *,
     json: bool = False,

@@ -10,7 +10,7 @@ from pointweave.config import Recipe
 
 
 def train(
-    data: Path,
+    data: str,
     /,
     *,
     out: Path | None = None,

@@ -23,6 +23,9 @@ class Dataset:
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
 
 
+Data = str | os.PathLike[str] | Dataset
+
+
 def parse_source(source: str | os.PathLike[str]) -> tuple[Path | None, str | None]:
     """The folder and the benchmark that `source` names. An existing folder wins over a name."""
     folder, _, last = os.fspath(source).rpartition(":")
@@ -32,7 +35,9 @@ def parse_source(source: str | os.PathLike[str]) -> tuple[Path | None, str | Non
     return Path(folder) if folder else None, name
 
 
-def open_dataset(source: str | os.PathLike[str], *, progress: bool = False) -> Dataset:
+def open_dataset(source: Data, *, progress: bool = False) -> Dataset:
+    if isinstance(source, Dataset):
+        return source
     root, wanted = parse_source(source)
     if root is None:
         from pointweave.data.benchmarks.download import fetch

@@ -9,8 +9,8 @@ import math
 import numpy as np
 import torch
 
-from pointweave.data.preprocessing import finite_rows, turn_upright
-from pointweave.io import Cloud
+from pointweave.data.preprocessing import turn_upright
+from pointweave.io import Cloud, finite_rows
 
 WIDTH = 9
 _WAVES = np.array([[7, 2, -3, 5, 1, -4, 6], [1, -6, 5, 4, 3, -7, -2], [-3, 4, 6, -5, 8, 2, 1]], np.float32)

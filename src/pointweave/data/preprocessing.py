@@ -16,7 +16,7 @@ from torch import Tensor
 from pointweave import ops
 from pointweave.config import Preprocessing
 from pointweave.errors import PointweaveError
-from pointweave.io import Cloud, sample_surface
+from pointweave.io import Cloud, finite_rows, sample_surface
 
 _GRID = 2**20 - 1  # Steps from the middle of a cloud to its side: three signed coordinates fill one sort key.
 _PRIME = 2**31 - 1
@@ -73,11 +73,6 @@ class Prepared:
         for rows in torch.from_numpy(finite_rows(points)).split(2**22 // max(values.shape[1], 16)):
             placed = (turn_upright(torch.from_numpy(points.take(rows.numpy(), 0)), self.up) - self.centre) / self.radius
             yield rows, ops.interpolate(values[None], self.pool[None, :, :3], placed.float()[None])[0]
-
-
-def finite_rows(points: np.ndarray) -> np.ndarray:
-    finite = np.isfinite(points)
-    return np.flatnonzero(finite[:, 0] & finite[:, 1] & finite[:, 2])
 
 
 def _features(cloud: Cloud, settings: Preprocessing, origin: object) -> Tensor:

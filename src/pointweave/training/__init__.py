@@ -4,18 +4,22 @@ import os
 from pathlib import Path
 from typing import Any
 
+from pointweave.data.dataset import Data, Dataset, parse_source
 from pointweave.model import Model, PathLike, load
 from pointweave.recipes import read_recipe
 from pointweave.training.job import Job
 from pointweave.training.launch import launch
 
 
-def default_folder(data: PathLike) -> Path:
-    return Path("runs", Path(data).resolve().name)
+def default_folder(data: Data) -> Path:
+    if isinstance(data, Dataset):
+        return Path("runs", data.name)
+    folder, benchmark = parse_source(data)
+    return Path("runs", benchmark or Path(folder or "").resolve().name)
 
 
 def train(
-    data: PathLike,
+    data: Data,
     *,
     out: PathLike | None = None,
     recipe: PathLike | None = None,
@@ -34,7 +38,7 @@ def train(
     `out` is `runs/<the data's name>` by default. A run that is there goes on if `resume`, and goes if `overwrite`.
     `devices` trains in that many processes on this machine: one for each GPU, or sharing the CPU.
     """
-    job = Job(os.fspath(data), read_recipe(recipe, **settings).given(), device, skip_bad, progress)
+    job = Job(data, read_recipe(recipe, **settings).given(), device, skip_bad, progress)
     folder = os.fspath(default_folder(data) if out is None else out)
     options: dict[str, Any] = {"out": folder, "resume": resume, "overwrite": overwrite, "tensorboard": tensorboard}
     if devices == 1:

@@ -4,6 +4,7 @@ import time
 from bisect import bisect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -33,28 +34,34 @@ def _seconds(work: Callable[[], object]) -> float:
     return (time.perf_counter() - began) / calls
 
 
-def time_model(plan: Plan, store: Store, team: Team) -> Callable[[int], float]:
-    """From a number of epochs to the seconds that they would take."""
-    few = plan.training[: len(plan.training) // plan.steps_per_epoch]
-    trial = replace(plan, training=few, validation=plan.validation[:4], steps_per_epoch=1)
-    learner, batches = Learner(trial), Batches(trial, store, team.rank, team.size)
-    sizes = sorted({plan.lasting(_MOST_EPOCHS).points_in(1), plan.card.preprocessing.points})
-    steps = [_seconds(lambda size=size: float(learner.step(batches.draw(0, size), 0))) for size in sizes]  # type: ignore[misc]
-    scoring = _seconds(lambda: validate(learner.result, trial, store, Team(plan.device))) if plan.validation else 0
-    scoring *= len(plan.validation) / max(len(trial.validation), 1) / team.size
+class Pace:
+    """How fast this process trains, at the run's least and greatest point count, and scores."""
 
-    def seconds(epochs: int) -> float:
-        run, numbers = plan.lasting(epochs), range(1, epochs + 1)
-        each = np.exp(np.interp(np.log([run.points_in(epoch) for epoch in numbers]), np.log(sizes), np.log(steps)))
-        return float(each.sum()) * run.steps_per_epoch + scoring * (1 + sum(map(run.validates_after, numbers)))
+    def __init__(self, plan: Plan, store: Store, team: Team) -> None:
+        self._plan, self._processes = plan, team.size
+        few = plan.training[: len(plan.training) // plan.steps_per_epoch]
+        trial = replace(plan, training=few, validation=few[:4], steps_per_epoch=1)
+        learner, batches = Learner(trial), Batches(trial, store, team.rank, team.size)
 
-    return seconds
+        def step(points: int) -> float:
+            return float(learner.step(batches.draw(0, points), 0))
+
+        self._sizes = sorted({plan.lasting(_MOST_EPOCHS).points_in(1), plan.card.preprocessing.points})
+        self._steps = [_seconds(partial(step, size)) for size in self._sizes]
+        self.scoring = _seconds(partial(validate, learner.result, trial, store, Team(plan.device))) / len(few[:4])
+
+    def seconds(self, epochs: int) -> float:
+        run, numbers = self._plan.lasting(epochs), range(1, epochs + 1)
+        sizes = np.log([run.points_in(epoch) for epoch in numbers])
+        training = np.exp(np.interp(sizes, np.log(self._sizes), np.log(self._steps))).sum() * run.steps_per_epoch
+        scored = (1 + sum(map(run.validates_after, numbers))) * len(run.validation) / self._processes
+        return float(training + scored * self.scoring)
 
 
 def epochs_within(deadline: float, plan: Plan, store: Store, team: Team) -> int:
     """`deadline` is on the monotonic clock. The slowest process decides."""
-    seconds = time_model(plan, store, team)
-    epochs = bisect(range(1, _MOST_EPOCHS), deadline - time.monotonic(), key=seconds)
+    pace = Pace(plan, store, team)
+    epochs = bisect(range(1, _MOST_EPOCHS), deadline - time.monotonic(), key=pace.seconds)
     return min(team.gather(epochs))
 
 

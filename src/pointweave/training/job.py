@@ -14,13 +14,13 @@ from torch import Tensor
 from pointweave.checkpoint import Checkpoint, read_checkpoint
 from pointweave.config import Recipe
 from pointweave.data.bad_files import report_bad_files
-from pointweave.data.dataset import Dataset, open_dataset
+from pointweave.data.dataset import Data, Dataset, open_dataset
 from pointweave.data.samples import Sample, Store
 from pointweave.devices import choose_device, explaining_memory, seed_device
 from pointweave.errors import PointweaveError
 from pointweave.report.records import Report
 from pointweave.terminal import progress_bar, say, track
-from pointweave.training.cost import MEMORY_REMEDY, check_memory, epochs_within, time_model
+from pointweave.training.cost import MEMORY_REMEDY, Pace, check_memory, epochs_within
 from pointweave.training.curves import Curves
 from pointweave.training.learner import Learner
 from pointweave.training.loop import Loop
@@ -41,7 +41,7 @@ class _Loaded(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    data: str
+    data: Data
     settings: dict[str, Any]  # Those of a recipe that were asked for.
     device: str | None = None
     skip_bad: bool = False
@@ -66,7 +66,7 @@ class Job:
             dataset = open_dataset(self.data, progress=self.progress and speaks)
             entries, recipe = [entry for entry in dataset.entries if entry.split != "test"], fit_to(asked, dataset)
             if all(entry.split == "val" for entry in entries):
-                raise PointweaveError(f"{self.data}: has no training files, only validation or test ones")
+                raise PointweaveError(f"{dataset.root}: has no training files, only validation or test ones")
             first_rows = recipe.points if recipe.first_rows else None
             store = stack.enter_context(Store(dataset, reading_settings(recipe), recipe.label, first_rows))
             samples, problems = store.load(track(entries, "Reading", self.progress and speaks))
@@ -74,11 +74,19 @@ class Job:
             report_bad_files(problems, skip=self.skip_bad and bool(samples))
         return _Loaded(dataset, store, samples)
 
-    def estimate(self) -> float:
-        """The seconds that training would take."""
+    def task(self) -> str:
+        with self.planned(Recipe.of(**self.settings).changed(time=None), Team(choose_device(self.device))) as (
+            plan,
+            *_,
+        ):
+            return plan.task.name
+
+    def estimate(self) -> tuple[float, float]:
+        """The seconds that training would take, and then scoring one cloud."""
         team = Team(choose_device(self.device))
         with self.planned(Recipe.of(**self.settings), team) as (plan, _, store):
-            return time_model(plan, store, team)(plan.epochs)
+            pace = Pace(plan, store, team)
+            return pace.seconds(plan.epochs), pace.scoring
 
     def train(self, out: str, *, resume: bool, overwrite: bool, tensorboard: bool) -> Checkpoint:
         """Every process gets the result, though it may not see the run folder."""

@@ -2,10 +2,10 @@
 
 import json
 import os
+import pickle
 import subprocess
 import sys
 import time
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +17,7 @@ from pointweave.errors import PointweaveError
 from pointweave.training.job import Job
 from pointweave.training.signals import handling_stops, stop
 
-ORDERS, ERROR = "orders.json", "error.txt"
+ORDERS, ERROR = "orders.pickle", "error.json"
 _MOST_CPU_PROCESSES = 64
 _GRACE = 5.0  # Seconds for the others to end, after one has failed.
 
@@ -51,7 +51,7 @@ def launch(job: Job, devices: int, options: dict[str, Any]) -> None:
             worker.terminate()
 
     with TemporaryDirectory() as folder, handling_stops(pass_on):
-        Path(folder, ORDERS).write_text(json.dumps([asdict(job), options]))
+        Path(folder, ORDERS).write_bytes(pickle.dumps((job, options)))
         try:
             for rank in range(devices):
                 own = {name: str(value) for name, value in (common | {"RANK": rank, "LOCAL_RANK": rank}).items()}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -12,7 +13,6 @@ import torch.distributed as dist
 from pointweave.errors import PointweaveError
 from pointweave.io.atomic import atomic_path
 from pointweave.terminal import plain_warnings
-from pointweave.training.job import Job
 from pointweave.training.launch import ERROR, ORDERS
 from pointweave.training.team import TeamBroken
 
@@ -24,12 +24,12 @@ def _stop_with_parent() -> None:
 
 def main(folder: Path) -> int:
     threading.Thread(target=_stop_with_parent, daemon=True).start()
-    fields, options = json.loads((folder / ORDERS).read_text())
+    job, options = pickle.loads((folder / ORDERS).read_bytes())
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     dist.init_process_group(store=dist.FileStore(str(folder / "meeting"), size), rank=rank, world_size=size)
     try:
         with plain_warnings():
-            Job(**fields).train(**options)
+            job.train(**options)
     except PointweaveError as error:
         if not isinstance(error, TeamBroken):
             with atomic_path(folder / ERROR) as temporary:

@@ -27,11 +27,6 @@ class Benchmark:
     files: dict[str, tuple[Mirror, ...]]  # What that folder must hold, and the mirrors of each, in order.
     tolerance: float = 0  # How far off `sizes` may be, as a share, where the exact ones are not known.
 
-    @property
-    def training_size(self) -> int:
-        """The clouds outside the test split."""
-        return sum(self.sizes.values()) - self.sizes["test"]
-
 
 def _modelnet(name: str, classes: tuple[str, ...], train: int, test: int, *mirrors: Mirror) -> Benchmark:
     return Benchmark(

@@ -1,0 +1,1 @@
+"""Running the papers' tables and figures again. `tables` and `results` are free of torch."""

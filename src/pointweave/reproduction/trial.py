@@ -1,0 +1,91 @@
+"""One training run of a table, and its scores. Tables that need the same run share it."""
+
+import hashlib
+import json
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pointweave.config import Recipe, Scores
+from pointweave.data.cache import stamp_of
+from pointweave.data.dataset import Dataset
+from pointweave.errors import PointweaveError, blaming
+from pointweave.io.atomic import atomic_path
+from pointweave.model import load
+from pointweave.terminal import say
+from pointweave.training import train
+
+_TEST_SHARE = 0.2
+
+
+def with_test_split(dataset: Dataset) -> tuple[Dataset, str]:
+    """The data, and which clouds are scored. Without a test split, val or else a fixed fifth stands in for one."""
+    splits = {entry.split for entry in dataset.entries}
+    if "test" in splits:
+        return dataset, "its test split"
+    if "val" in splits:
+        held, words = {entry for entry in dataset.entries if entry.split == "val"}, "its val split, unseen in training"
+    else:
+        groups, random, words = defaultdict(list), np.random.default_rng(0), "a fifth of it, unseen in training"
+        for entry in dataset.entries:
+            groups[entry.group].append(entry)
+        held = {
+            own[i] for own in groups.values() for i in random.permutation(len(own))[: round(_TEST_SHARE * len(own))]
+        }
+    if not held:
+        raise PointweaveError(f"{dataset.root}: has no test split, and too few files to spare one")
+    entries = [replace(entry, split="test" if entry in held else "train") for entry in dataset.entries]
+    return replace(dataset, entries=entries), words
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
+
+
+def data_digest(dataset: Dataset) -> str:
+    """Changes with any file."""
+    stamps = {path: stamp_of(path) for path in {entry.path for entry in dataset.entries}}
+    return _digest([(entry.split, entry.group, stamps[entry.path]) for entry in dataset.entries])
+
+
+@dataclass(frozen=True)
+class Trial:
+    dataset: Dataset
+    data_digest: str
+    recipe: Recipe
+    out: Path
+
+    @property
+    def folder(self) -> Path:
+        words = [self.recipe.model, *(f"{name}-{value}" for name, value in self.recipe.network_options.items())]
+        digest = _digest(
+            (self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.model_dump().items()))
+        )
+        return self.out / "runs" / self.dataset.name / "-".join([*map(str, words), f"seed{self.recipe.seed}", digest])
+
+    def known_scores(self, test: dict[str, Any]) -> Scores | None:
+        with blaming(path := self._scores_file(test), ValueError):
+            return json.loads(path.read_text()) if path.exists() else None
+
+    def scores(self, test: dict[str, Any], **options: Any) -> Scores:
+        """Train, or go on training, unless they are known. `options` are `train`'s."""
+        if (scores := self.known_scores(test)) is not None:
+            return scores
+        if not any(self.folder.glob(f"scores-{self.data_digest}-*")):
+            say(f"\n{self.folder}")
+            train(self.dataset, out=self.folder, resume=True, **options, **self.recipe.given())
+        model = load(self.folder, device=options["device"])
+        thinned = (
+            {"points": max(model.card.preprocessing.points // test["thinning"], 1)} if "thinning" in test else test
+        )
+        scores = model.evaluate(self.dataset, skip_bad=options["skip_bad"], **thinned)
+        with blaming(self.folder), atomic_path(self._scores_file(test)) as temporary:
+            temporary.write_text(json.dumps(scores))
+        return scores
+
+    def _scores_file(self, test: dict[str, Any]) -> Path:
+        words = [f"{name}-{value}" for name, value in test.items()] or ["plain"]
+        return self.folder / f"{'-'.join(['scores', self.data_digest, *words])}.json"
