@@ -1,10 +1,10 @@
 """The network that a run starts with: a new one, or one that is fine-tuned."""
 
-from pointweave import models
+
 from pointweave.checkpoint import Checkpoint, build_network, read_checkpoint
 from pointweave.config import NETWORK_OPTIONS, Recipe
 from pointweave.errors import PointweaveError
-from pointweave.models import Network, check_options
+from pointweave.models import Network, check_options, transfer
 from pointweave.training.plan import Plan
 
 _DEFAULT_NETWORK = "ctnet"
@@ -33,5 +33,5 @@ def first_network(plan: Plan) -> Network:
         if (start.card.task, start.card.vocabulary, known) == (plan.card.task, plan.card.vocabulary, wanted):
             network.load_state_dict(start.network.state_dict())
         else:
-            models.transfer(start.network, network, [known.index(name) if name in known else None for name in wanted])
+            transfer(start.network, network, [known.index(name) if name in known else None for name in wanted])
     return network.to(plan.device)
