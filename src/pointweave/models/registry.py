@@ -33,7 +33,7 @@ def create_model(
 
     `num_categories` makes a segmenter that is told each object's category. docs/layers.md lists the options.
     """
-    factory = network_factory(name, task)
+    factory = _factory(name, task)
     check_options(name, options)
     if num_categories and task == "classification":
         raise PointweaveError("a classifier is not told the category: num_categories is for a segmenter")
@@ -57,7 +57,7 @@ def check_options(name: str, options: Mapping[str, Any]) -> None:
             raise PointweaveError(f"{name}'s {option} cannot be {value!r}: give a whole number from 1 to {_LARGEST}")
 
 
-def network_factory(name: str, task: str) -> Callable[..., Network]:
+def _factory(name: str, task: str) -> Callable[..., Network]:
     if name not in NETWORKS:
         raise PointweaveError(f"unknown model {name!r}: choose from {', '.join(NETWORKS)}")
     if task not in NETWORKS[name]:
@@ -66,5 +66,5 @@ def network_factory(name: str, task: str) -> Callable[..., Network]:
 
 
 def _options(name: str) -> dict[str, inspect.Parameter]:
-    parameters = inspect.signature(network_factory(name, "classification")).parameters
+    parameters = inspect.signature(_factory(name, "classification")).parameters
     return {option: p for option, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
