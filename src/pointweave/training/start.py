@@ -1,6 +1,5 @@
 """The network that a run starts with: a new one, or one that is fine-tuned."""
 
-
 from pointweave.checkpoint import Checkpoint, build_network, read_checkpoint
 from pointweave.config import NETWORK_OPTIONS, Recipe
 from pointweave.errors import PointweaveError
