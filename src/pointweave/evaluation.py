@@ -1,6 +1,5 @@
 """Scoring a model on a data folder, by the very path that `predict` takes."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -85,5 +84,5 @@ class Evaluator:
                 notes["left_out_as_trained_on"] += 1
             elif self.skip_bad or not problems:
                 notes["chose_checkpoint"] += found in validated
-                question = Question(os.path.relpath(entry.name, dataset.root), prepared, truth)
+                question = Question(dataset.relative_name(entry), prepared, truth)
                 yield Job(prepared.pool, prepared.radius, chosen, question, len(cloud.points))

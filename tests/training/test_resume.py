@@ -82,7 +82,7 @@ def test_a_run_killed_at_any_moment_resumes_to_the_byte(shapes, unbroken, tmp_pa
     """The child saves after every step. Every other kill waits for a file to be half written."""
     program = (
         "import sys, pointweave as pw; from pointweave.training import loop;"
-        "loop._FIRST_SAVE, loop._SAVING_SHARE = 0, 1;"
+        "loop._SAVING_INTERVAL, loop._SAVING_SHARE = 0, 1;"
         f"pw.train({str(shapes)!r}, out=sys.argv[1], resume=True, **{SETTINGS})"
     )
     for attempt in tries:
@@ -158,7 +158,7 @@ def test_a_full_disk_names_the_remedy_and_loses_nothing(shapes, unbroken, stoppe
 def test_a_nan_never_reaches_the_saved_state(shapes, unbroken, stopped, monkeypatch):
     real = Batches.draw
     with monkeypatch.context() as patch, pytest.raises(pw.PointweaveError, match=r"diverged.*--learning-rate"):
-        patch.setattr(loop, "_FIRST_SAVE", 0)
+        patch.setattr(loop, "_SAVING_INTERVAL", 0)
         patch.setattr(Batches, "draw", lambda *args: (batch := real(*args))._replace(clouds=batch.clouds / 0))
         pw.train(shapes, out=stopped, resume=True)
     pw.train(shapes, out=stopped, resume=True)

@@ -99,6 +99,8 @@ def _table(subject: str, titles: list[str], rows: dict[str, list[str]]) -> list[
 def _describe_model(report: Report) -> Iterator[str]:
     settings = report["preprocessing"]
     yield f"{report['path']}: {report['network']} for {report['task']}, {counted(report['parameters'], 'parameter')}"
+    if report["options"]:
+        yield f"Options: {_listing(f'{name} {value}' for name, value in report['options'].items())}"
     yield f"Classes ({len(report['classes']):,}): {_listing(report['classes'])}"
     if report["categories"]:
         yield "Categories:"
@@ -109,6 +111,10 @@ def _describe_model(report: Report) -> Iterator[str]:
     yield f"Trained on {counted(report['trained_on'], 'cloud')}, with rotation: {report['recipe'].get('rotation')}"
     if report["validation"]:
         yield f"Validation at epoch {report['epoch']}, {summarise(report['validation'])}"
+    if report["test"]:
+        yield f"Test, {summarise(report['test'])}"
+    if report["terms"]:
+        yield f"Terms: {report['terms']}"
 
 
 def _describe_problems(problems: list[Report]) -> Iterator[str]:

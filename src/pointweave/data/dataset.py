@@ -22,6 +22,10 @@ class Dataset:
     benchmark: str | None = None  # Its name, if this is the whole of an official release.
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
 
+    def relative_name(self, entry: Entry) -> str:
+        """The same wherever the data lies."""
+        return os.path.relpath(entry.name, self.root)
+
 
 Data = str | os.PathLike[str] | Dataset
 

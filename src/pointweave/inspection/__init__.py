@@ -7,6 +7,7 @@ from pointweave.data.dataset import parse_source
 from pointweave.errors import PointweaveError, blaming
 from pointweave.inspection.report import Report
 from pointweave.io import SUFFIXES
+from pointweave.weights import shipped_models
 
 
 def inspect(path: Path, *, label: str | None = None, task: TaskName | None = None, progress: bool = False) -> Report:
@@ -14,6 +15,8 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
     with blaming(path):
         exists = path.exists()
     if not exists:
+        if str(path).lower() in shipped_models():
+            return _inspect_model(path)
         if not parse_source(path)[1]:
             raise PointweaveError(f"{path}: no such file or folder")
         return _inspect_data(path, label, task, progress)
@@ -24,10 +27,14 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
     from pointweave.checkpoint import MODEL_FILE
 
     if not path.is_dir() or (path / MODEL_FILE).exists():
-        from pointweave.inspection.model import inspect_model
-
-        return inspect_model(path)
+        return _inspect_model(path)
     return _inspect_data(path, label, task, progress)
+
+
+def _inspect_model(path: Path) -> Report:
+    from pointweave.inspection.model import inspect_model
+
+    return inspect_model(path)
 
 
 def _inspect_data(path: Path, label: str | None, task: TaskName | None, progress: bool) -> Report:

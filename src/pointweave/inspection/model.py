@@ -22,6 +22,7 @@ def inspect_model(path: Path) -> Report:
         "kind": "model",
         "path": str(path),
         "network": card.network,
+        "options": card.options,
         "task": card.task,
         "parameters": sum(values.numel() for values in checkpoint.network.parameters()),
         "classes": list(names),
@@ -32,5 +33,7 @@ def inspect_model(path: Path) -> Report:
         "trained_on": len(checkpoint.trained_on),
         "epoch": card.scores.get("epoch"),
         "validation": validation,
+        "test": card.scores.get("test"),
+        "terms": card.terms,
         "problems": problems + check_spelling(names),
     }

@@ -1,10 +1,11 @@
 """A run from start to end, as each of its processes goes through it."""
 
+import os
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,6 +53,8 @@ class Job:
         began, (asked, start) = time.monotonic(), settle_network(asked)
         with ExitStack() as stack, explaining_memory(MEMORY_REMEDY), torch.enable_grad(), _own_random(team.device):
             dataset, store, samples = team.leaders_first(lambda: self._load(asked, stack, team.leads))
+            if len(set(team.gather(tuple(dataset.relative_name(sample.entry) for sample in samples)))) > 1:
+                raise PointweaveError(f"{dataset.root}: does not hold the same usable files on every machine")
             plan = make_plan(fit_to(asked, dataset), samples, dataset, start, team.device, team.size)
             check_memory(plan, store, team.size)
             if asked.time and not asked.epochs:
@@ -106,7 +109,7 @@ class Job:
                 best = team.by_leader(lambda: read_checkpoint(run.model))
                 best.network.to(plan.device)
                 if not progress.finished:
-                    report = _report(best, plan, store, team, progress, dataset.name)
+                    report = _report(best, plan, store, team, progress, dataset)
                     team.by_leader(lambda: run.finish(progress, report))
                 return best
 
@@ -147,7 +150,8 @@ def _own_random(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 
 
-def _report(best: Checkpoint, plan: Plan, store: Store, team: Team, progress: Progress, title: str) -> Report:
+def _report(best: Checkpoint, plan: Plan, store: Store, team: Team, progress: Progress, dataset: Dataset) -> Report:
     scores, _, worst = validate(best.network, plan, store, team, best.card.temperature)
+    worst = [replace(case, name=os.path.relpath(case.name, dataset.root)) for case in worst]
     source = "The validation clouds, which chose the checkpoint" if scores else "No clouds were held out"
-    return Report(title, best.card, source, scores, progress.history, worst)
+    return Report(dataset.name, best.card, source, scores, progress.history, worst)

@@ -22,7 +22,7 @@ from pointweave.training.team import Team
 from pointweave.training.validation import validate
 
 _SAVING_SHARE = 0.01  # Of the time, at most, goes into saving the state.
-_FIRST_SAVE = 5.0  # Seconds.
+_SAVING_INTERVAL = 30.0  # Seconds, at least.
 
 
 class Loop:
@@ -33,7 +33,7 @@ class Loop:
         self._learner, self._progress, self._start = learner, progress, progress.model_copy(update={"history": []})
         self._batches = Batches(plan, store, team.rank, team.size)
         self._loss = torch.tensor(progress.loss, device=plan.device)
-        self._signal, self._save_at = 0, time.monotonic() + _FIRST_SAVE
+        self._signal, self._save_at = 0, time.monotonic() + _SAVING_INTERVAL
         self._began = time.monotonic() - progress.seconds
 
     def run(self, after_step: Callable[[], None], after_epoch: Callable[[bool], None]) -> None:
@@ -56,7 +56,7 @@ class Loop:
             self._progress.loss, began = self._checked_loss(epoch), time.monotonic()
             self._progress.seconds = began - self._began
             self._team.by_leader(lambda: self._run.save_state(self._progress, self._learner.state()))
-            self._save_at = began + (time.monotonic() - began) / _SAVING_SHARE
+            self._save_at = began + max((time.monotonic() - began) / _SAVING_SHARE, _SAVING_INTERVAL)
         if any(signals):
             if self._team.leads:
                 say(f"Saved in epoch {epoch} of {self._plan.epochs}. Give --resume to go on.")

@@ -13,13 +13,14 @@ def describe(plan: Plan, processes: int) -> str:
     unnamed = [] if first.labels else [name for name in first.fields if is_placeholder(name)]
     hint = f"If {unnamed[-1]} labels the points, give --label {unnamed[-1]} to learn parts.\n" if unnamed else ""
     choice = f"{len(plan.validation):,} to choose the checkpoint" if plan.validation else "none to validate on"
+    terms = f"\nThe model will be bound by its data's terms: {plan.card.terms}" if plan.card.terms else ""
     origin = f" from {recipe.init}" if recipe.init else ""
     place = f"{plan.device.type} with {processes} processes" if processes > 1 else plan.device
     return (
         f"Task: {task.name}, {counted(task.size, task.noun)}{categories}. "
         f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n{hint}"
         f"Training {recipe.model}{origin} on {place} in {recipe.precision}: "
-        f"{counted(plan.epochs, 'epoch')} at {settings.points} points, {settings.up.upper()} up."
+        f"{counted(plan.epochs, 'epoch')} at {settings.points} points, {settings.up.upper()} up.{terms}"
     )
 
 

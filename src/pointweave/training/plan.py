@@ -8,6 +8,7 @@ import torch
 
 from pointweave.checkpoint import Checkpoint
 from pointweave.config import ModelCard, Preprocessing, Recipe
+from pointweave.data.benchmarks import BENCHMARKS
 from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import WIDTH
 from pointweave.data.samples import Sample
@@ -74,6 +75,14 @@ def survey(
     return task, training, validation
 
 
+def _terms(dataset: Dataset, start: Checkpoint | None) -> str:
+    inherited, own = (
+        start.card.terms if start else "",
+        BENCHMARKS[dataset.benchmark].notice if dataset.benchmark else "",
+    )
+    return inherited if own in inherited else f"{inherited} {own}".strip()
+
+
 def make_plan(
     asked: Recipe,
     samples: list[Sample],
@@ -109,7 +118,7 @@ def make_plan(
         preprocessing=preprocessing,
         label=recipe.label,
         first_rows=recipe.first_rows,
-        terms=start.card.terms if start else "",
+        terms=_terms(dataset, start),
         recipe={},
     )
     # Batches are equal to within one cloud, so no process gets a lone cloud, which batch norm cannot use.

@@ -1,6 +1,5 @@
 """What a run needs to resume, and whether it may."""
 
-import os
 import zlib
 from typing import Any
 
@@ -34,7 +33,7 @@ def checksums(samples: list[Sample], dataset: Dataset, store: Store) -> dict[str
         facts = ascii((sample.entry.split, sample.labels, f"{sample.radius:.6g}")).encode()
         return zlib.crc32(facts + pool.numpy().tobytes() + labels.codes.numpy().tobytes())
 
-    return {os.path.relpath(sample.entry.name, dataset.root): checksum(sample) for sample in samples}
+    return {dataset.relative_name(sample.entry): checksum(sample) for sample in samples}
 
 
 def resumed_recipe(asked: Recipe, saved: Progress) -> Recipe:

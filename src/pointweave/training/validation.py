@@ -1,7 +1,5 @@
 """Scoring a network on the validation samples, and calibrating its confidence on them."""
 
-import os
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
@@ -44,17 +42,13 @@ def validate(network: Network, plan: Plan, store: Store, team: Team, temperature
     )
     for asked, probabilities in predictor.run(map(job, team.part_of(plan.validation))):
         name, truth = asked.subject
-        scorer.add(tally_pool(probabilities, truth, asked.category), _short(name), asked.pool, probabilities, truth)
+        scorer.add(tally_pool(probabilities, truth, asked.category), name, asked.pool, probabilities, truth)
         answers.append((probabilities.view(-1, plan.task.size)[:rows].clone(), truth.view(-1)[:rows].clone()))
     worst: list[Case] = []
     for case in team.join(scorer.worst):
         keep_worst(worst, case)
     found, truths = map(torch.cat, zip(*team.join(answers), strict=True))
     return Validated(plan.task.score(team.join(scorer.tallies)), temperature * fit_temperature(found, truths), worst)
-
-
-def _short(name: str) -> str:
-    return os.sep.join(Path(name).parts[-2:])  # noqa: PTH118
 
 
 def fit_temperature(probabilities: Tensor, truth: Tensor) -> float:

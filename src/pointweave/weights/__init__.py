@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+_ALIASES = {"modelnet40": "ctnet-modelnet40"}  # The better network.
+
 
 def shipped_models() -> dict[str, Path]:
-    return {file.stem: file for file in sorted(Path(__file__).parent.glob("*.safetensors"))}
+    files = {file.stem: file for file in sorted(Path(__file__).parent.glob("*.safetensors"))}
+    return {alias: files[name] for alias, name in _ALIASES.items() if name in files} | files

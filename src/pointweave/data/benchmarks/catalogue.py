@@ -27,6 +27,10 @@ class Benchmark:
     files: dict[str, tuple[Mirror, ...]]  # What that folder must hold, and the mirrors of each, in order.
     tolerance: float = 0  # How far off `sizes` may be, as a share, where the exact ones are not known.
 
+    @property
+    def notice(self) -> str:
+        return f"{self.name}: {self.credit}. Terms of use: {self.terms} ({self.homepage})."
+
 
 def _modelnet(name: str, classes: tuple[str, ...], train: int, test: int, *mirrors: Mirror) -> Benchmark:
     return Benchmark(

@@ -48,7 +48,7 @@ def fetch(benchmark: Benchmark, progress: bool) -> Path:
             lock.acquire()
         try:
             if wanted := missing():
-                say(f"{benchmark.name}: {benchmark.credit}.\nTerms of use: {benchmark.terms} ({benchmark.homepage}).")
+                say(benchmark.notice)
                 say(f"Downloading it to {folder}")
             for target, mirrors in wanted.items():
                 _from_any_mirror(benchmark, mirrors, folder / ".partial", target, progress)

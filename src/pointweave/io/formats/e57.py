@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pointweave.errors import needing_extra
 from pointweave.io import names
 from pointweave.io.failures import parsing_as
 from pointweave.io.limits import check_complete, check_count
@@ -14,10 +15,8 @@ _NORMALS = ("nor:normalX", "nor:normalY", "nor:normalZ")
 
 
 def read(path: Path) -> Table:
-    try:
+    with needing_extra("e57", f"{path}: reading E57"):
         from pye57 import E57
-    except ImportError as error:
-        raise ValueError("reading E57 needs an extra: pip install pye57") from error
 
     with parsing_as("an E57 file"), E57(str(path)) as file:
         scans = [file.get_header(index) for index in range(file.scan_count)]
