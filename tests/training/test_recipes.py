@@ -17,6 +17,7 @@ from pointweave.training import batches, cost
 from pointweave.training.job import Job
 from pointweave.training.learner import Learner
 from pointweave.training.muon import Muon
+from pointweave.training.run import Run
 from pointweave.training.schedule import points_at, rate_factor
 from pointweave.training.team import Team
 from pointweave.training.validation import fit_temperature
@@ -48,6 +49,15 @@ def test_points_grow_to_the_full_count_before_the_last_quarter():
     counts = [points_at(4, 1000, epoch / 20) for epoch in range(1, 21)]
     assert counts == sorted(counts)
     assert (counts[0], counts[14], points_at(4, 100, 0), points_at(1, 1000, 0)) == (256, 1000, 100, 1000)
+
+
+def test_while_points_grow_each_checkpoint_has_its_own_count(shapes, tmp_path, monkeypatch):
+    counts, save = [], Run.save_model
+    monkeypatch.setattr(
+        Run, "save_model", lambda *args: counts.append(args[1].card.preprocessing.points) or save(*args)
+    )
+    model = pw.train(shapes, out=tmp_path, **QUICK | {"points": 256, "epochs": 3, "growth": 2})
+    assert (counts, model.card.preprocessing.points) == ([128, 224, 256], 256)
 
 
 @pytest.mark.parametrize(("rotation", "ways"), [("up", 4), ("any", 24)])

@@ -16,6 +16,7 @@ from pointweave.training.batches import Batches
 from pointweave.training.learner import Learner
 from pointweave.training.plan import Plan
 from pointweave.training.run import Run
+from pointweave.training.schedule import rate_factor
 from pointweave.training.signals import handling_stops, stop
 from pointweave.training.state import Progress
 from pointweave.training.team import Team
@@ -79,19 +80,21 @@ class Loop:
         self._loss.zero_()
         scores, is_best = self._validate(epoch) if plan.validates_after(epoch) else ({}, False)
         seconds = round(time.monotonic() - self._began, 2)
-        history.append({"epoch": epoch, "loss": loss, **scores, "points": plan.points_in(epoch), "seconds": seconds})
+        rate = plan.recipe.learning_rate * rate_factor(plan.recipe, self._progress.step - 1, plan.steps)
+        schedule = {"learning_rate": rate, "points": plan.points_in(epoch), "seconds": seconds}
+        history.append({"epoch": epoch, "loss": loss, **scores, **schedule})
         if plan.validates_after(epoch):
             self._team.by_leader(lambda: self._run.save_history(history))
         return is_best
 
     def _validate(self, epoch: int) -> tuple[dict[str, float], bool]:
-        plan, network = self._plan, self._learner.result
+        plan, network = self._plan.at(epoch), self._learner.result
         self._team.align(network)
         scores, temperature, _ = validate(network, plan, self._store, self._team)
         scores.pop("calibration_error", None)  # It is of the network before calibration.
         headlines = {f"val_{name}": scores[name] for name in plan.task.headlines if scores}
-        merit = fmean(headlines.values() or [0])
-        if is_best := merit >= self._progress.best:
+        merit = plan.card.preprocessing.points, fmean(headlines.values() or [0])
+        if is_best := merit >= (self._progress.best or merit):
             card = plan.card.changed(temperature=temperature, scores={"epoch": epoch, "validation": scores})
             trained, validated = fingerprints_of(plan.training), fingerprints_of(plan.validation)
             inherited = [plan.start.trained_on] if plan.start else []

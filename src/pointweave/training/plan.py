@@ -45,6 +45,11 @@ class Plan:
     def validates_after(self, epoch: int) -> bool:
         return (self.epochs - epoch) % -(-self.epochs // _MOST_VALIDATIONS) == 0
 
+    def at(self, epoch: int) -> "Plan":
+        """For a model saved after that epoch, which has only learnt clouds as dense as that epoch's."""
+        preprocessing = self.card.preprocessing.changed(points=self.points_in(epoch))
+        return replace(self, card=self.card.changed(preprocessing=preprocessing))
+
     def lasting(self, epochs: int) -> "Plan":
         recipe = self.recipe.changed(epochs=epochs)
         return replace(self, recipe=recipe, card=self.card.changed(recipe=recipe.model_dump()), epochs=epochs)

@@ -103,7 +103,7 @@ class Run:
         with blaming(f"{self._state}: is damaged; start again with --overwrite", SafetensorError, KeyError, ValueError):
             tensors = safetensors.torch.load(self._state.read_bytes())
             progress = Progress(**json.loads(tensors.pop(_PROGRESS).numpy().tobytes()))
-        self._has_state, self._has_model = True, progress.best >= 0
+        self._has_state, self._has_model = True, progress.best is not None
         return progress, tensors
 
     @contextmanager

@@ -22,7 +22,7 @@ class Progress(BaseModel):
     step: int = 0
     loss: float = 0.0  # Summed over the epoch so far.
     seconds: float = 0.0
-    best: float = -1.0
+    best: tuple[int, float] | None = None  # The saved model's points and validation score. More points always win.
     history: list[dict[str, int | float]] = []
     finished: bool = False
 
