@@ -2,86 +2,14 @@
 
 import pytest
 import torch
-from torch.utils._pytree import tree_flatten, tree_map
+from ops.cases import ARGUMENTS, edges, errors, pooling, run
+from torch.utils._pytree import tree_flatten
 
 from pointweave import ops
-from pointweave.ops import Activation, Edges, Pooling, cpu, reference
+from pointweave.ops import cpu, reference
 
 # Clouds, points, channels: one of everything, sizes that no vector width divides, and a product deeper than a slice.
 SIZES = [(1, 1, 1), (2, 7, 5), (3, 131, 37), (2, 256, 64), (2, 50, 530)]
-
-
-def activation(width, slope=0.2):
-    return Activation(torch.randn(width), torch.randn(width), torch.randn(width), slope)
-
-
-def edges(clouds, points, width, centres=None):
-    centres = centres or (points + 1) // 2
-    # With replacement, so that ties occur.
-    indices = torch.randint(points, (clouds, centres, min(points, 11)))
-    return Edges(torch.randn(clouds, points, width), torch.randn(clouds, centres, width), indices)
-
-
-def pooling(width):
-    return Pooling(torch.randn(width).sign(), measure=True)
-
-
-def weight(rows, columns):
-    return torch.randn(rows, columns) / columns**0.5
-
-
-ARGUMENTS = {
-    "linear": lambda b, n, c: (torch.randn(b, n, c), weight(c + 3, c), activation(c + 3)),
-    "activate": lambda b, n, c: (torch.randn(b, n, c), activation(c, 0.0)),
-    "join": lambda b, n, c: (torch.randn(b, n, c), torch.randn(b, n, 2)),
-    "moments": lambda b, n, c: (torch.randn(b, n, c) + 3,),
-    "global_pool": lambda b, n, c: (torch.randn(b, n, c).round(decimals=1),),
-    "offset_attention": lambda b, n, c: (
-        weight(b * n, c).view(b, n, c) * 3,
-        torch.randn(b, n, c),
-        *torch.randn(2, b, n, c + 3),
-    ),
-    "pool_linear": lambda b, n, c: (torch.randn(b, n, c) + 1, weight(c + 3, c), pooling(c + 3)),
-    "pool_edges": lambda b, n, c: (edges(b, n, c), pooling(c)),
-    "pool_edge_layer": lambda b, n, c: (
-        edges(b, n, c),
-        activation(c),
-        weight(c + 3, c),
-        torch.randn(b, (n + 1) // 2, c + 3),
-        pooling(c + 3),
-    ),
-    "pool_encoded_edges": lambda b, n, c: (
-        edges(b, n, c, centres=n),
-        activation(c),
-        torch.randn(b, n, 3),
-        weight(6 * c, c),
-        torch.randn(6 * c),
-        weight(c + 3, c),
-        pooling(c + 3),
-    ),
-    "attend_edges": lambda b, n, c: (edges(b, n, c), activation(c), torch.randn(b, n, c)),
-    "mix_edges": lambda b, n, c: (edges(b, n, c % 20), torch.randn(b, n, c)),
-}
-
-
-def run(function, arguments, dtype):
-    """The outputs, then the gradients of a fixed random blend of them."""
-
-    def prepare(x):
-        if isinstance(x, Pooling):
-            return Pooling(x.sign.to(dtype), x.measure)
-        return x.to(dtype, copy=True).requires_grad_() if torch.is_tensor(x) and x.is_floating_point() else x
-
-    arguments = tree_map(prepare, arguments, is_leaf=lambda x: isinstance(x, Pooling))
-    inputs = [x for x in tree_flatten(arguments)[0] if torch.is_tensor(x) and x.requires_grad]
-    outputs = [x for x in tree_flatten(function(*arguments))[0] if torch.is_tensor(x)]
-    random = torch.Generator().manual_seed(1)
-    loss = sum((x * torch.randn(x.shape, generator=random)).sum() for x in outputs)
-    return [x.detach().double() for x in (*outputs, *torch.autograd.grad(loss, inputs))]
-
-
-def errors(found, wanted):
-    return [float((a - b).norm() / b.norm().clamp_min(1)) for a, b in zip(found, wanted, strict=True)]
 
 
 @pytest.mark.parametrize("size", SIZES)

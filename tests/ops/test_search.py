@@ -2,48 +2,24 @@
 
 import pytest
 import torch
+from ops.cases import CLOUDS, assert_nearest
 
 from pointweave import ops
 from pointweave.ops import reference
-
-
-def grid(size):
-    side = torch.arange(round(size ** (1 / 3)) + 1.0)
-    return torch.cartesian_prod(side, side, side)[:size].expand(2, -1, -1)
-
-
-CLOUDS = {
-    "random": lambda size: torch.randn(2, size, 3),
-    "grid": grid,
-    "repeated": lambda size: torch.randn(2, size // 7 + 1, 3).repeat(1, 7, 1)[:, :size],
-    "equal": lambda size: torch.ones(2, size, 3),
-    "plane": lambda size: torch.randn(2, size, 3) * torch.tensor([1, 1, 0]),
-    "far": lambda size: torch.randn(2, size, 3) + 1000,
-    "skewed": lambda size: torch.randn(2, size, 3) ** 7,
-}
 
 
 @pytest.mark.parametrize(("size", "count"), [(1, 1), (5, 5), (131, 131), (777, 300), (5003, 400)])
 @pytest.mark.parametrize("kind", CLOUDS)
 def test_sampling_equals_reference(kind, size, count):
     points = CLOUDS[kind](size)
-    for start in None, torch.randint(size, (2,)):
-        picks = ops.farthest_point_sample(points, count, start)
-        assert torch.equal(picks, reference.farthest_point_sample(points, count, start))
-        assert len(picks[0].unique()) == count
+    picks = ops.farthest_point_sample(points, count)
+    assert torch.equal(picks, reference.farthest_point_sample(points, count))
+    assert len(picks[0].unique()) == count
 
 
 def test_sampling_by_hand():
     line = torch.tensor([[[x, 0.0, 0] for x in (1, 0, 10, 4, 6)]])
     assert ops.farthest_point_sample(line, 5).tolist() == [[2, 1, 3, 4, 0]]
-
-
-def assert_nearest(query, support, k, tolerance):
-    found = ops.knn(query, support, k)
-    distances = torch.cdist(query.double(), support.double(), compute_mode="donot_use_mm_for_euclid_dist").square()
-    wanted = distances.topk(min(k, support.shape[1]), largest=False).values
-    torch.testing.assert_close(distances.gather(2, found), wanted, rtol=1e-5, atol=tolerance)
-    assert (found.sort().values.diff() > 0).all()
 
 
 @pytest.mark.parametrize(("size", "k"), [(1, 3), (19, 20), (131, 1), (777, 8), (777, 40), (500, 300), (9001, 20)])
@@ -84,8 +60,6 @@ def test_bad_arguments_are_refused():
     points = torch.randn(2, 10, 3)
     with pytest.raises(ValueError, match="cannot sample 11"):
         ops.farthest_point_sample(points, 11)
-    with pytest.raises(IndexError):
-        ops.farthest_point_sample(points, 2, torch.tensor([0, 10]))
     with pytest.raises(ValueError, match="need"):
         ops.knn(points, points[:1], 3)
     with pytest.raises(ValueError, match="need"):

@@ -1,15 +1,15 @@
 """Point-cloud operators. Tensors are channel-last: B clouds of N points with C channels.
 
-Each runs as a Numba kernel on float32 CPU tensors, and otherwise as its plain PyTorch form in `reference`.
-Nothing outside this package knows which.
+Each runs as a Numba kernel, as a Triton kernel, or as its plain PyTorch form in `reference`. `backends` chooses, and
+nothing outside this package knows which.
 """
-
-from types import ModuleType
 
 import torch
 from torch import Tensor
 
-from pointweave.ops import cpu, reference
+from pointweave.ops import cpu, fused_attention
+from pointweave.ops.backends import backend_for, is_exporting
+from pointweave.ops.library import Operator, register
 from pointweave.ops.records import Activation, Edges, Moments, Pooled, Pooling
 from pointweave.ops.reference import take
 
@@ -39,11 +39,19 @@ __all__ = [
 ]
 
 
-def _backend(x: Tensor) -> ModuleType:
-    if not x.is_cpu or torch.compiler.is_compiling() or torch.jit.is_tracing() or x.numel() == 0:
-        return reference
-    autocast = x.dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu")
-    return cpu if x.dtype == torch.float32 or autocast else reference
+def _sample(points: Tensor, count: int) -> Tensor:
+    return backend_for(points).farthest_point_sample(points, count)
+
+
+def _search(query: Tensor, support: Tensor, k: int) -> Tensor:
+    return backend_for(query).knn(query, support, k).contiguous()
+
+
+# These two are operators on every back end, so that a compiler never unrolls the reference's loop or rounds otherwise.
+_whole_sample = register(
+    "farthest_point_sample", Operator(_sample, lambda x, count: x.new_empty(x.shape[0], count, dtype=torch.long))
+)
+_whole_search = register("knn", Operator(_search, lambda x, _, k: x.new_empty(*x.shape[:2], k, dtype=torch.long)))
 
 
 def _searchable(points: Tensor) -> Tensor:
@@ -58,16 +66,15 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and cpu.NATIVE_BF16
 
 
-def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int) -> Tensor:
     """Indices (B, count) of well-spread points among `points` (B, N, 3), each the farthest from those before it.
 
-    It begins at `start` (B,), by default the point farthest from the centroid, so the points' order does not matter.
+    It begins at the point farthest from the centroid, so the points' order does not matter.
     No index repeats, and the lowest wins a tie. A prefix of the result is the result for a smaller count.
     """
     if points.dim() != 3 or points.shape[2] != 3 or not 1 <= count <= points.shape[1]:
         raise ValueError(f"cannot sample {count} of points shaped {tuple(points.shape)}: need (B, N >= count, 3)")
-    points = _searchable(points)
-    return _backend(points).farthest_point_sample(points, count, start)
+    return (_sample if is_exporting() else _whole_sample)(_searchable(points), count)
 
 
 def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
@@ -77,8 +84,8 @@ def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
     """
     if query.dim() != 3 or support.dim() != 3 or query.shape[::2] != support.shape[::2] or min(k, support.shape[1]) < 1:
         raise ValueError(f"need (B, M, C), (B, N > 0, C), k > 0, not {tuple(query.shape)}, {tuple(support.shape)}, {k}")
-    query = _searchable(query)
-    return _backend(query).knn(query, support.detach().to(query.dtype), min(k, support.shape[1]))
+    query, search = _searchable(query), _search if is_exporting() else _whole_search
+    return search(query, support.detach().to(query.dtype), min(k, support.shape[1]))
 
 
 def interpolate(features: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
@@ -86,49 +93,49 @@ def interpolate(features: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
 
     Each fine point takes the mean of its three nearest coarse points, weighted by inverse squared distance.
     """
-    return _backend(features).interpolate(features, knn(fine, coarse, 3), coarse, fine)
+    return backend_for(features).interpolate(features, knn(fine, coarse, 3), coarse, fine)
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:
     """`x @ weight.T` over the last axis, then the activation if there is one."""
-    return _backend(x).linear(x, weight, activation)
+    return backend_for(x).linear(x, weight, activation)
 
 
 def join(*parts: Tensor) -> Tensor:
     """Concatenate channels."""
-    return _backend(parts[0]).join(*parts)
+    return backend_for(parts[0]).join(*parts)
 
 
 def moments(x: Tensor) -> Moments:
     """The mean and variance of each channel, over all other axes."""
-    return _backend(x).moments(x)
+    return backend_for(x).moments(x)
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:
     """Apply `activation` to each channel."""
-    return _backend(x).activate(x, activation)
+    return backend_for(x).activate(x, activation)
 
 
 def global_pool(x: Tensor) -> tuple[Tensor, Tensor]:
     """The maximum and the mean (B, C) over the points of `x` (B, N, C)."""
-    return _backend(x).global_pool(x)
+    return backend_for(x).global_pool(x)
 
 
 def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
     """Aggregate `x @ weight.T` over the points of `x` (B, N, C), to (B, C'). It pays where C' is larger than C."""
-    return _backend(x).pool_linear(x, weight, pooling)
+    return backend_for(x).pool_linear(x, weight, pooling)
 
 
 def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
-    """Aggregate each centre's edges to (B, M, C). On a CPU no tensor of edges exists, here or in the next two."""
-    return _backend(edges.neighbour).pool_edges(edges, pooling)
+    """Aggregate each centre's edges to (B, M, C). In a kernel no tensor of edges exists, here or in the next two."""
+    return backend_for(edges.neighbour).pool_edges(edges, pooling)
 
 
 def pool_edge_layer(
     edges: Edges, activation: Activation, weight: Tensor, offset: Tensor | None, pooling: Pooling
 ) -> Pooled:
     """Aggregate `activation(edge) @ weight.T + offset` over each centre's edges; `offset` is (B, M, C') or None."""
-    return _backend(edges.neighbour).pool_edge_layer(edges, activation, weight, offset, pooling)
+    return backend_for(edges.neighbour).pool_edge_layer(edges, activation, weight, offset, pooling)
 
 
 def pool_encoded_edges(
@@ -145,21 +152,22 @@ def pool_encoded_edges(
 
     It keeps the largest of the six responses, or with `summed` their sum.
     """
-    return _backend(edges.neighbour).pool_encoded_edges(
+    return backend_for(edges.neighbour).pool_encoded_edges(
         edges, activation, points, value_weight, value_bias, weight, pooling, summed
     )
 
 
 def attend_edges(edges: Edges, activation: Activation, values: Tensor) -> Tensor:
     """`sum_j softmax_j(activation(edge)) * values[j]` for each centre and channel: `values` (B, N, C) to (B, M, C)."""
-    return _backend(edges.neighbour).attend_edges(edges, activation, values)
+    return backend_for(edges.neighbour).attend_edges(edges, activation, values)
 
 
 def mix_edges(edges: Edges, values: Tensor) -> Tensor:
     """`sum_j outer(softmax(edge), values[j])`, flat: edges of H channels and `values` (B, N, C) give (B, M, H * C)."""
-    return _backend(edges.neighbour).mix_edges(edges, values)
+    return backend_for(edges.neighbour).mix_edges(edges, values)
 
 
 def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
     """`A @ value - x`, where A is a softmax of the scores over the queries, then scaled to sum to 1 over the keys."""
-    return _backend(query).offset_attention(query, key, value, x)
+    backend = backend_for(query) if query.is_cpu or is_exporting() else fused_attention
+    return backend.offset_attention(query, key, value, x)

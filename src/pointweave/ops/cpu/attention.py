@@ -4,18 +4,16 @@ A softmax over the queries followed by normalising over the keys is ordinary att
 minus the log-sum-exp of its scores over all queries.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
 from pointweave.ops.cpu.runtime import Array, empty, helper, kernel, rows_in, scratch
 from pointweave.ops.cpu.simd import exp, inside, lanes, largest, maximum, splat, total, where
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
 
 _STRIP = BLOCK // 2
 
@@ -108,27 +106,29 @@ def _backward(
             matmul(transposed(flowing), pack(key[cloud][rows], bf16), grad_query[cloud], bf16, first > 0)
 
 
-class _OffsetAttention(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
-        ctx.bf16, (clouds, size, _) = use_bf16(), x.shape
-        out, bias, log_sums, nothing = empty(*x.shape), empty(clouds, size), empty(clouds, size), empty(clouds, 0, 0)
-        of_keys = key, query, nothing, nothing, torch.zeros_like(bias)
-        launch(_attend, clouds * size, of_keys, ctx.bf16, nothing, bias, grain=32)
-        launch(_attend, clouds * size, (query, key, value, x, bias), ctx.bf16, out, log_sums, grain=32)
-        ctx.save_for_backward(query, key, value, x, out, bias, log_sums)
-        return out
+def _attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, Tensor, Tensor]:
+    clouds, size, _ = x.shape
+    out, bias, log_sums, nothing = empty(*x.shape), empty(clouds, size), empty(clouds, size), empty(clouds, 0, 0)
+    of_keys = key, query, nothing, nothing, torch.zeros_like(bias)
+    launch(_attend, clouds * size, of_keys, bf16, nothing, bias, grain=32)
+    launch(_attend, clouds * size, (query, key, value, x, bias), bf16, out, log_sums, grain=32)
+    return out, bias, log_sums
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, ...]:
-        saved = ctx.saved_tensors
-        grads = tuple(empty(*tensor.shape) for tensor in saved[:4])
-        launch(_backward, len(grad), saved, ctx.bf16, grad, grads)
-        return grads
+
+def _fake(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, ...]:
+    return unfilled(x, *x.shape), unfilled(x, *x.shape[:2]), unfilled(x, *x.shape[:2])
+
+
+def _gradient(back: Backward, query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, ...]:
+    grads = tuple(empty(*like.shape) for like in (query, key, value, x))
+    launch(_backward, len(x), (query, key, value, x, *back.kept), bf16, back.grads[0], grads)
+    return grads
+
+
+_operator = register("offset_attention", Operator(_attention, _fake, _gradient, differentiable=4, kept=(0, 1, 2)))
 
 
 def offset_attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor) -> Tensor:
     clouds, size, width = query.shape
     check_shapes((key, (clouds, size, width)), (value, (clouds, size, x.shape[-1])), (x, value.shape))
-    return _OffsetAttention.apply(query, key, value, x)
+    return _operator(query, key, value, x, use_bf16())[0]

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_edges, check_shapes
+from pointweave.ops.checks import check_edges, check_indices, check_shapes
 from pointweave.ops.cpu.edge_pool import graph_of
 from pointweave.ops.cpu.edge_tiles import Graph, cloud_of, gather, scatter
 from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, table_of
 from pointweave.ops.cpu.runtime import Array, add_up, clear, cleared, empty, helper, kernel, rows_of, scratch
 from pointweave.ops.cpu.simd import at, exp, inside, lanes, largest, maximum, position, splat, total, where
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
 from pointweave.ops.records import Activation, Edges
 
 Scoring = tuple[Array, float, bool]  # The activation's table and slope, and whether the softmax is over the channels.
@@ -151,31 +151,40 @@ def _backward(start: int, stop: int, graph: Graph, scoring: Scoring, values: Arr
     return memory[3]
 
 
-class _WeightedSum(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, slope: float, mixing: bool, table: Tensor, values: Tensor, *edges: Tensor) -> Tensor:
-        clouds, centres, heads = edges[1].shape
-        out = empty(clouds, centres, values.shape[2] * (heads if mixing else 1))
-        launch(_forward, clouds * centres, graph_of(*edges), (table, slope, mixing), values, rows_of(out), grain=32)
-        ctx.save_for_backward(table, values, *edges)
-        ctx.settings = slope, mixing
-        return out
+def _sum(
+    table: Tensor, values: Tensor, neighbour: Tensor, centre: Tensor, indices: Tensor, slope: float, mixing: bool
+) -> Tensor:
+    check_indices(indices, neighbour.shape[1])
+    graph, out = graph_of(neighbour, centre, indices), empty(*_shape(values, centre, mixing))
+    launch(_forward, len(graph[1]), graph, (table, slope, mixing), values, rows_of(out), grain=32)
+    return out
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        table, values, *edges = ctx.saved_tensors
-        of_values, of_neighbour, of_centre = (empty(*like.shape) for like in (values, *edges[:2]))
-        grads = graph_of(of_neighbour, of_centre, edges[2]), of_values
-        parts = launch(_backward, len(values), graph_of(*edges), (table, *ctx.settings), values, rows_of(grad), grads)
-        return None, None, add_up(parts), of_values, of_neighbour, of_centre, None
+
+def _shape(values: Tensor, centre: Tensor, mixing: bool) -> tuple[int, ...]:
+    clouds, centres, heads = centre.shape
+    return clouds, centres, values.shape[2] * (heads if mixing else 1)
+
+
+def _fake(table: Tensor, values: Tensor, neighbour: Tensor, centre: Tensor, *rest: Any) -> Tensor:
+    return unfilled(values, *_shape(values, centre, mixing=rest[-1]))
+
+
+def _gradient(back: Backward, table: Tensor, values: Tensor, *rest: Any) -> tuple[Tensor, ...]:
+    *edges, slope, mixing = rest
+    of_values, of_neighbour, of_centre = (empty(*like.shape) for like in (values, *edges[:2]))
+    grad, grads = rows_of(back.grads[0]), (graph_of(of_neighbour, of_centre, edges[2]), of_values)
+    parts = launch(_backward, len(values), graph_of(*edges), (table, slope, mixing), values, grad, grads)
+    return add_up(parts), of_values, of_neighbour, of_centre
+
+
+_operator = register("weigh_edges", Operator(_sum, _fake, _gradient, differentiable=4))
 
 
 def _weighted_sum(edges: Edges, activation: Activation, values: Tensor, *, mixing: bool) -> Tensor:
     check_edges(edges)
     clouds, size, width = edges.neighbour.shape
     check_shapes((values, (clouds, size, values.shape[-1] if mixing else width)))
-    return _WeightedSum.apply(float(activation.slope), mixing, table_of(activation, width), values, *edges)
+    return _operator(table_of(activation, width), values, *edges, float(activation.slope), mixing)
 
 
 def attend_edges(edges: Edges, activation: Activation, values: Tensor) -> Tensor:

@@ -8,14 +8,13 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_edges, check_shapes
-from pointweave.ops.cpu.edge_pool import graph_of, measured, with_moments
+from pointweave.ops.checks import check_edges, check_indices, check_shapes
+from pointweave.ops.cpu.edge_pool import graph_of, measured
 from pointweave.ops.cpu.edge_tiles import Graph, add_to_runs, centres_per_tile, gather, pool, scatter, sum_runs, unpool
 from pointweave.ops.cpu.encoding import QUERIES, encode, encode_backward, gather_queries, scatter_queries
 from pointweave.ops.cpu.matmul import matmul, pack, pack_transposed, transposed, use_bf16
-from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, moments_gradient, table_of, tally_tile
+from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, table_of, tally_tile
 from pointweave.ops.cpu.runtime import (
     Array,
     add_up,
@@ -28,6 +27,8 @@ from pointweave.ops.cpu.runtime import (
     scratch,
 )
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register
+from pointweave.ops.pooled import moments_gradient, unfilled_pooling, with_moments
 from pointweave.ops.records import Activation, Edges, Pooled, Pooling
 
 Layer = tuple[Array, float, Array, Array]  # The activation's table and slope, the weight, each centre's offset.
@@ -131,38 +132,54 @@ def _backward(
     return grad_table, grad_weight, grad_value_weight, grad_value_bias
 
 
-def _arguments(slope: float, summed: bool, bf16: bool, *tensors: Tensor) -> tuple[Any, ...]:
-    neighbour, centre, indices, table, weight, offset, points, value_weight, value_bias = tensors
+def _arguments(*inputs: Any) -> tuple[Any, ...]:
+    neighbour, centre, table, weight, offset, points, value_weight, value_bias, indices, slope, summed, bf16 = inputs
     layer, encoder = (table, slope, weight, offset.flatten(0, 1)), (points, value_weight, value_bias, summed)
     return graph_of(neighbour, centre, indices), layer, encoder, bf16
 
 
-class _PoolLayer(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, pooling: Pooling, slope: float, summed: bool, *tensors: Tensor) -> tuple[Tensor, ...]:
-        ctx.settings = slope, summed, use_bf16()
-        out = empty(*tensors[1].shape[:2], len(pooling.sign))
-        rows = rows_of(out)
-        tallies = launch(_forward, len(rows), *_arguments(*ctx.settings, *tensors), pooling, rows)
-        mean, variance = measured(pooling, tallies)
-        ctx.save_for_backward(pooling.sign, mean, *tensors)
-        return out, mean, variance
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor | None, ...]:
-        sign, mean, *tensors = ctx.saved_tensors
-        neighbour, centre, indices, _, _, offset, points, _, _ = tensors
-        neighbour, centre, offset = (empty(*like.shape) for like in (neighbour, centre, offset))
-        points = empty(*(points if points.requires_grad else _NO_BATCH).shape).zero_()
-        of_outputs = sign, rows_of(grad), moments_gradient(mean, grad_mean, grad_variance, indices.numel())
-        of_inputs = graph_of(neighbour, centre, indices), offset.flatten(0, 1), points
-        parts = launch(_backward, len(indices), *_arguments(*ctx.settings, *tensors), of_outputs, of_inputs)
-        table, weight, value_weight, value_bias = map(add_up, zip(*parts, strict=True))
-        grads = None, None, None, neighbour, centre, None, table, weight, offset, points, value_weight, value_bias[0]
-        return tuple(grad if needed else None for grad, needed in zip(grads, ctx.needs_input_grad, strict=True))
+def _pool(
+    neighbour: Tensor,
+    centre: Tensor,
+    table: Tensor,
+    weight: Tensor,
+    offset: Tensor,
+    points: Tensor,
+    value_weight: Tensor,
+    value_bias: Tensor,
+    indices: Tensor,
+    sign: Tensor,
+    measure: bool,
+    slope: float,
+    summed: bool,
+    bf16: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    check_indices(indices, neighbour.shape[1])
+    tensors = neighbour, centre, table, weight, offset, points, value_weight, value_bias, indices
+    out = empty(*centre.shape[:2], len(sign))
+    rows = rows_of(out)
+    tallies = launch(_forward, len(rows), *_arguments(*tensors, slope, summed, bf16), (sign, measure), rows)
+    return out, *measured(measure, tallies)
 
 
+def _fake(*inputs: Any) -> tuple[Tensor, ...]:
+    *_, indices, sign, _, _, _, _ = inputs
+    return unfilled_pooling(sign, *indices.shape[:2])
+
+
+def _gradient(back: Backward, *inputs: Any) -> tuple[Tensor, ...]:
+    (*tensors, sign, _, slope, summed, bf16), (grad, grad_mean, grad_variance) = inputs, back.grads
+    neighbour, centre, _, _, offset, points, _, _, indices = tensors
+    neighbour, centre, offset = (empty(*like.shape) for like in (neighbour, centre, offset))
+    points = empty(*(points if back.wanted[5] else _NO_BATCH).shape).zero_()
+    of_outputs = sign, rows_of(grad), moments_gradient(back.kept[0], grad_mean, grad_variance, indices.numel())
+    of_inputs = graph_of(neighbour, centre, indices), offset.flatten(0, 1), points
+    parts = launch(_backward, len(indices), *_arguments(*tensors, slope, summed, bf16), of_outputs, of_inputs)
+    table, weight, value_weight, value_bias = map(add_up, zip(*parts, strict=True))
+    return neighbour, centre, table, weight, offset, points, value_weight, value_bias[0]
+
+
+_operator = register("pool_edge_layer", Operator(_pool, _fake, _gradient, differentiable=8, kept=(1,)))
 _NO_BATCH = torch.empty(0, 0, 0, dtype=torch.float32)
 
 
@@ -172,8 +189,8 @@ def _pool_layer(
     check_edges(edges)
     width = edges.centre.shape[2]
     check_shapes((weight, (len(pooling.sign), width)))
-    table, slope = table_of(activation, width), float(activation.slope)
-    return with_moments(edges, pooling, *_PoolLayer.apply(pooling, slope, summed, *edges, table, weight, *stages))
+    tensors = edges.neighbour, edges.centre, table_of(activation, width), weight, *stages, edges.indices
+    return with_moments(edges, pooling, *_operator(*tensors, *pooling, float(activation.slope), summed, use_bf16()))
 
 
 def pool_edge_layer(

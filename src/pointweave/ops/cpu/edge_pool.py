@@ -4,14 +4,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_edges, check_shapes
+from pointweave.ops.checks import check_edges, check_indices, check_shapes
 from pointweave.ops.cpu.edge_tiles import Graph, gather, pool, scatter, unpool
-from pointweave.ops.cpu.norm import MEAN, SQUARES, merge, moments_gradient, tally_tile
+from pointweave.ops.cpu.norm import MEAN, SQUARES, merge, tally_tile
 from pointweave.ops.cpu.runtime import Array, clear, cleared, empty, helper, kernel, rows_of, scratch
 from pointweave.ops.cpu.threads import launch
-from pointweave.ops.records import Edges, Moments, Pooled, Pooling
+from pointweave.ops.library import Backward, Operator, register
+from pointweave.ops.pooled import fake_pool_edges, moments_gradient, with_moments
+from pointweave.ops.records import Edges, Pooled, Pooling
 
 
 @helper
@@ -52,37 +53,35 @@ def graph_of(neighbour: Tensor, centre: Tensor, indices: Tensor) -> Graph:
     return neighbour, rows_of(centre), rows_of(indices)
 
 
-def measured(pooling: Pooling, tallies: list[Any]) -> tuple[Tensor, Tensor]:
+def measured(measure: bool, tallies: list[Any]) -> tuple[Tensor, Tensor]:
     """The edges' mean and variance, or zeros where they were not asked for."""
-    if pooling.measure:
+    if measure:
         return merge(tallies)
     return torch.from_numpy(tallies[0][1][MEAN]), torch.from_numpy(tallies[0][1][SQUARES])
 
 
-def with_moments(edges: Edges, pooling: Pooling, pooled: Tensor, mean: Tensor, variance: Tensor) -> Pooled:
-    return pooled, Moments(mean, variance, edges.indices.numel()) if pooling.measure else None
+def _pool(
+    neighbour: Tensor, centre: Tensor, indices: Tensor, sign: Tensor, measure: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    check_indices(indices, neighbour.shape[1])
+    graph, out = graph_of(neighbour, centre, indices), empty(*centre.shape)
+    return out, *measured(measure, launch(_forward, len(graph[1]), graph, (sign, measure), rows_of(out), grain=32))
 
 
-class _Pool(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, pooling: Pooling, *edges: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        out = empty(*edges[1].shape)
-        rows = rows_of(out)
-        mean, variance = measured(pooling, launch(_forward, len(rows), graph_of(*edges), pooling, rows, grain=32))
-        ctx.save_for_backward(pooling.sign, mean, *edges)
-        return out, mean, variance
+def _gradient(
+    back: Backward, neighbour: Tensor, centre: Tensor, indices: Tensor, sign: Tensor, measure: bool
+) -> tuple[Tensor, Tensor]:
+    grad, grad_mean, grad_variance = back.grads
+    of_outputs = sign, rows_of(grad), moments_gradient(back.kept[0], grad_mean, grad_variance, indices.numel())
+    grads = empty(*neighbour.shape), empty(*centre.shape)
+    launch(_backward, len(indices), graph_of(neighbour, centre, indices), of_outputs, graph_of(*grads, indices))
+    return grads
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor | None, ...]:
-        sign, mean, neighbour, centre, indices = ctx.saved_tensors
-        of_outputs = sign, rows_of(grad), moments_gradient(mean, grad_mean, grad_variance, indices.numel())
-        grads = empty(*neighbour.shape), empty(*centre.shape)
-        launch(_backward, len(indices), graph_of(neighbour, centre, indices), of_outputs, graph_of(*grads, indices))
-        return None, *grads, None
+
+_operator = register("pool_edges", Operator(_pool, fake_pool_edges, _gradient, differentiable=2, kept=(1,)))
 
 
 def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
     check_edges(edges)
     check_shapes((pooling.sign, edges.centre.shape[2:]))
-    return with_moments(edges, pooling, *_Pool.apply(pooling, *edges))
+    return with_moments(edges, pooling, *_operator(*edges, *pooling))

@@ -1,17 +1,15 @@
 """Interpolation from the nearest points, weighted by inverse squared distance."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from pointweave.ops import reference
-from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.runtime import Array, clear, empty, grain_for, helper, lean_kernel
 from pointweave.ops.cpu.simd import lanes, on_stack, splat
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
 
 
 @helper
@@ -54,25 +52,27 @@ def _backward(start: int, stop: int, grad: Array, indices: Array, coarse: Array,
                     out[cloud, source, c] += grad[cloud, row, c] * weight
 
 
-class _Interpolate(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
-        out = empty(*fine.shape[:2], features.shape[2])
-        launch(_forward, fine.shape[:2].numel(), features, indices, coarse, fine, out, grain=grain_for(out))
-        ctx.save_for_backward(indices, coarse, fine)
-        ctx.shape = features.shape
-        return out
+def _interpolate(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
+    out = empty(*fine.shape[:2], features.shape[2])
+    launch(_forward, fine.shape[:2].numel(), features, indices, coarse, fine, out, grain=grain_for(out))
+    return out
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        out = empty(*ctx.shape)
-        launch(_backward, len(out), grad, *ctx.saved_tensors, out)
-        return out, None, None, None
+
+def _fake(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
+    return unfilled(features, *fine.shape[:2], features.shape[2])
+
+
+def _gradient(back: Backward, features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor) -> tuple[Tensor]:
+    out = empty(*features.shape)
+    launch(_backward, len(out), back.grads[0], indices, coarse, fine, out)
+    return (out,)
+
+
+_operator = register("interpolate", Operator(_interpolate, _fake, _gradient, differentiable=1))
 
 
 def interpolate(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
     if torch.is_grad_enabled() and (coarse.requires_grad or fine.requires_grad):
         return reference.interpolate(features, indices, coarse, fine)  # Training never needs these gradients.
     check_shapes((coarse, (*features.shape[:-1], 3)))
-    return _Interpolate.apply(features, indices, coarse, fine)
+    return _operator(features, indices, coarse, fine)

@@ -20,4 +20,4 @@ class _Join(torch.autograd.Function):
 
 
 def join(*parts: Tensor) -> Tensor:
-    return _Join.apply(*parts)
+    return torch.cat(parts, -1) if torch.compiler.is_compiling() else _Join.apply(*parts)

@@ -5,13 +5,13 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
 from pointweave.ops.cpu.norm import activate, activate_tile, table_of
 from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, kernel, rows_of
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
 from pointweave.ops.records import NARROW, Activation
 
 _FEW_ROWS = 32  # Below this, packing the weights costs more than the product.
@@ -46,26 +46,28 @@ def _grain(weight: Tensor) -> int:
     return max(_FEW_ROWS, (1 << 22) // (weight.shape[0] * max(weight.shape[1], 32)))
 
 
-def _multiply(x: Tensor, weight: Tensor, bf16: bool, table: Tensor = _NO_TABLE, slope: float = 1.0) -> Tensor:
+def _activated(x: Tensor, weight: Tensor, table: Tensor, slope: float, bf16: bool) -> Tensor:
     rows, out = rows_of(x), empty(*x.shape[:-1], weight.shape[0])
     launch(_forward, rows.shape[0], rows, weight, bf16, table, slope, rows_of(out), grain=_grain(weight))
     return out
 
 
-class _Linear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bf16: bool) -> Tensor:
-        ctx.save_for_backward(x, weight)
-        ctx.bf16 = bf16
-        return _multiply(x, weight, bf16)
+def _product(x: Tensor, weight: Tensor, bf16: bool) -> Tensor:
+    return _activated(x, weight, _NO_TABLE, 1.0, bf16)
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight = ctx.saved_tensors
-        rows, grad_x = rows_of(x), empty(*x.shape) if ctx.needs_input_grad[0] else None
-        args = rows, weight, ctx.bf16, rows_of(grad), _NO_TABLE if grad_x is None else rows_of(grad_x)
-        return grad_x, add_up(launch(_backward, rows.shape[0], *args, grain=_grain(weight))), None
+
+def _fake(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
+    return unfilled(x, *x.shape[:-1], weight.shape[0])
+
+
+def _gradient(back: Backward, x: Tensor, weight: Tensor, bf16: bool) -> tuple[Tensor, Tensor]:
+    rows, grad_x = rows_of(x), empty(*x.shape) if back.wanted[0] else _NO_TABLE
+    args = rows, weight, bf16, rows_of(back.grads[0]), grad_x.flatten(0, -2)
+    return grad_x, add_up(launch(_backward, rows.shape[0], *args, grain=_grain(weight)))
+
+
+_linear = register("linear", Operator(_product, _fake, _gradient, differentiable=2))
+_activated_linear = register("activated_linear", Operator(_activated, _fake))
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:
@@ -74,10 +76,8 @@ def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> T
     if x.shape[:-1].numel() < _FEW_ROWS:
         with torch.autocast("cpu", enabled=False):
             y = F.linear(x.float(), weight.float())
-    elif torch.is_grad_enabled():
-        y = _Linear.apply(x, weight, bf16)
-    elif activation is None:
-        return _multiply(x, weight, bf16)
+    elif activation is None or torch.is_grad_enabled():
+        y = _linear(x, weight, bf16)
     else:
-        return _multiply(x, weight, bf16, table_of(activation, weight.shape[0]), float(activation.slope))
+        return _activated_linear(x, weight, table_of(activation, weight.shape[0]), float(activation.slope), bf16)
     return y if activation is None else activate(y, activation)

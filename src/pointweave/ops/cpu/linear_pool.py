@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.edge_pool import measured
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack_transposed, use_bf16
-from pointweave.ops.cpu.norm import moments_gradient, tally_tile
+from pointweave.ops.cpu.norm import tally_tile
 from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, helper, kernel, rows_of, scratch
 from pointweave.ops.cpu.simd import lanes, maximum, splat, where
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
+from pointweave.ops.pooled import moments_gradient, unfilled_pooling
 from pointweave.ops.records import NARROW, Moments, Pooled, Pooling
 
 
@@ -63,30 +64,32 @@ def _backward(start: int, stop: int, x: Array, weight: Array, winners: Array, gr
     return grad_weight
 
 
-class _PoolLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, pooling: Pooling, x: Tensor, weight: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        out, winners, bf16 = empty(len(x), len(weight)), empty(len(x), len(weight)), use_bf16() and x.shape[2] >= NARROW
-        mean, variance = measured(pooling, launch(_forward, len(x), x, weight, bf16, pooling, out, winners))
-        ctx.save_for_backward(x, weight, winners, mean)
-        return out, mean, variance
+def _pool(x: Tensor, weight: Tensor, sign: Tensor, measure: bool, bf16: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    out, winners = empty(len(x), len(weight)), empty(len(x), len(weight))
+    return out, *measured(measure, launch(_forward, len(x), x, weight, bf16, (sign, measure), out, winners)), winners
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor, grad_mean: Tensor, grad_variance: Tensor) -> tuple[Tensor | None, ...]:
-        x, weight, winners, mean = ctx.saved_tensors
-        rows = rows_of(x).float()
-        _, scale, shift = moments_gradient(mean, grad_mean, grad_variance, len(rows))
-        middle, scaled = rows.mean(0), weight * scale[:, None]
-        centred = rows - middle
-        with torch.autocast("cpu", enabled=False):
-            grad_x = torch.addmm(shift @ weight, centred, weight.T @ scaled).view(x.shape)
-            through_moments = scaled @ (centred.T @ centred) + grad_mean.outer(middle)
-        return None, grad_x, add_up(launch(_backward, len(x), x, weight, winners, grad, grad_x)) + through_moments
+
+def _fake(x: Tensor, weight: Tensor, sign: Tensor, *_: bool) -> tuple[Tensor, ...]:
+    return *unfilled_pooling(sign, x.shape[0]), unfilled(x, x.shape[0], weight.shape[0])
+
+
+def _gradient(back: Backward, x: Tensor, weight: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
+    (grad, grad_mean, grad_variance, _), (mean, winners) = back.grads, back.kept
+    rows = rows_of(x).float()
+    _, scale, shift = moments_gradient(mean, grad_mean, grad_variance, len(rows))
+    middle, scaled = rows.mean(0), weight * scale[:, None]
+    centred = rows - middle
+    with torch.autocast("cpu", enabled=False):
+        grad_x = torch.addmm(shift @ weight, centred, weight.T @ scaled).view(x.shape)
+        through_moments = scaled @ (centred.T @ centred) + grad_mean.outer(middle)
+    return grad_x, add_up(launch(_backward, len(x), x, weight, winners, grad, grad_x)) + through_moments
+
+
+_operator = register("pool_linear", Operator(_pool, _fake, _gradient, differentiable=2, kept=(1, 3)))
 
 
 def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
     clouds, size, width = x.shape
     check_shapes((weight, (len(pooling.sign), width)))
-    pooled, mean, variance = _PoolLinear.apply(pooling, x, weight)
+    pooled, mean, variance, _ = _operator(x, weight, *pooling, use_bf16() and width >= NARROW)
     return pooled, Moments(mean, variance, clouds * size) if pooling.measure else None

@@ -1,17 +1,16 @@
 """Batch statistics and activations: as operators, and as steps on a tile for the fused kernels."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from pointweave.ops.cpu.checks import check_shapes
+from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK
 from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, grain_for, helper, kernel, rows_of
 from pointweave.ops.cpu.simd import lanes, splat, where
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
+from pointweave.ops.pooled import moments_gradient
 from pointweave.ops.records import Activation, Moments
 
 MEAN, SCALE, SHIFT = range(3)  # The rows of an activation's table.
@@ -72,11 +71,6 @@ def merge(tallies: list[tuple[int, Array]]) -> tuple[Tensor, Tensor]:
     return torch.from_numpy(mean), torch.from_numpy(np.maximum(squares / rows, 0))
 
 
-def moments_gradient(mean: Tensor, grad_mean: Tensor, grad_variance: Tensor, samples: int) -> Tensor:
-    """The gradient that reaches each sample through its moments is linear in it: an activation table of slope 1."""
-    return torch.stack([mean, grad_variance * (2 / samples), grad_mean / samples])
-
-
 @kernel
 def _activate(start: int, stop: int, x: Array, table: Array, slope: float, out: Array) -> None:
     activate_tile(x[start:stop], table, slope, out[start:stop])
@@ -103,42 +97,36 @@ def _apply_table(x: Tensor, table: Tensor, slope: float) -> Tensor:
     return out
 
 
-class _Activate(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, table: Tensor, slope: float) -> Tensor:
-        ctx.save_for_backward(x, table)
-        ctx.slope = slope
-        return _apply_table(x, table, slope)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, table = ctx.saved_tensors
-        rows, out = rows_of(x), empty(*x.shape)
-        args = rows, table, ctx.slope, rows_of(grad), rows_of(out)
-        return out, add_up(launch(_activate_backward, len(rows), *args, grain=grain_for(x))), None
+def _table_gradient(back: Backward, x: Tensor, table: Tensor, slope: float) -> tuple[Tensor, Tensor]:
+    rows, out = rows_of(x), empty(*x.shape)
+    args = rows, table, slope, rows_of(back.grads[0]), rows_of(out)
+    return out, add_up(launch(_activate_backward, len(rows), *args, grain=grain_for(x)))
 
 
-class _Moments(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
-        rows = rows_of(x)
-        mean, variance = merge(launch(_tally, len(rows), rows, grain=grain_for(x)))
-        ctx.save_for_backward(x, mean)
-        return mean, variance
+def _measure(x: Tensor) -> tuple[Tensor, Tensor]:
+    rows = rows_of(x)
+    return merge(launch(_tally, len(rows), rows, grain=grain_for(x)))
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_mean: Tensor, grad_variance: Tensor) -> Tensor:
-        x, mean = ctx.saved_tensors
-        return _apply_table(x, moments_gradient(mean, grad_mean, grad_variance, x.shape[:-1].numel()), 1.0)
+
+def _fake_measure(x: Tensor) -> tuple[Tensor, Tensor]:
+    return unfilled(x, x.shape[-1]), unfilled(x, x.shape[-1])
+
+
+def _measure_gradient(back: Backward, x: Tensor) -> tuple[Tensor]:
+    grad_mean, grad_variance = back.grads
+    return (_apply_table(x, moments_gradient(back.kept[0], grad_mean, grad_variance, x.shape[:-1].numel()), 1.0),)
+
+
+_activation = register(
+    "activate", Operator(_apply_table, lambda x, *_: unfilled(x, *x.shape), _table_gradient, differentiable=2)
+)
+_moments = register("moments", Operator(_measure, _fake_measure, _measure_gradient, differentiable=1, kept=(0,)))
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:
-    apply = _Activate.apply if torch.is_grad_enabled() else _apply_table
-    return apply(x, table_of(activation, x.shape[-1]), float(activation.slope))
+    return _activation(x, table_of(activation, x.shape[-1]), float(activation.slope))
 
 
 def moments(x: Tensor) -> Moments:
-    mean, variance = _Moments.apply(x)
+    mean, variance = _moments(x)
     return Moments(mean, variance, x.shape[:-1].numel())

@@ -1,15 +1,12 @@
 """The maximum and mean over each cloud's points."""
 
-from typing import Any
-
 import numpy as np
-import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from pointweave.ops.cpu.runtime import Array, empty, lean_kernel
 from pointweave.ops.cpu.simd import lanes, maximum, splat, where
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.library import Backward, Operator, register, unfilled
 
 
 @lean_kernel
@@ -36,22 +33,24 @@ def _backward(start: int, stop: int, winner: Array, grad_best: Array, grad_mean:
                 out[cloud, row, c] = share + where(winner[cloud, c] == row, grad_best[cloud, c], 0)
 
 
-class _GlobalPool(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> tuple[Tensor, Tensor]:
-        best, winner, mean = (empty(x.shape[0], x.shape[2]) for _ in range(3))
-        launch(_forward, len(x), x, best, winner, mean)
-        ctx.save_for_backward(winner)
-        ctx.shape = x.shape
-        return best, mean
+def _pool(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    best, winner, mean = (empty(x.shape[0], x.shape[2]) for _ in range(3))
+    launch(_forward, len(x), x, best, winner, mean)
+    return best, mean, winner
 
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, grad_best: Tensor, grad_mean: Tensor) -> Tensor:
-        out = empty(*ctx.shape)
-        launch(_backward, len(out), *ctx.saved_tensors, grad_best, grad_mean, out)
-        return out
+
+def _fake(x: Tensor) -> tuple[Tensor, ...]:
+    return tuple(unfilled(x, x.shape[0], x.shape[2]) for _ in range(3))
+
+
+def _gradient(back: Backward, x: Tensor) -> tuple[Tensor]:
+    out = empty(*x.shape)
+    launch(_backward, len(out), *back.kept, *back.grads[:2], out)
+    return (out,)
+
+
+_operator = register("global_pool", Operator(_pool, _fake, _gradient, differentiable=1, kept=(2,)))
 
 
 def global_pool(x: Tensor) -> tuple[Tensor, Tensor]:
-    return _GlobalPool.apply(x)
+    return _operator(x)[:2]

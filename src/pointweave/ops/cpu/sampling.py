@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave.ops.cpu.checks import check_indices, check_shapes
 from pointweave.ops.cpu.runtime import Array, helper, kernel, scratch
 from pointweave.ops.cpu.simd import (
     LANES,
@@ -104,22 +103,18 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
 
 
 @partial(kernel, fused=False)
-def _sample_clouds(start: int, stop: int, points: Array, firsts: Array, leaf_size: int, picks: Array) -> None:
+def _sample_clouds(start: int, stop: int, points: Array, leaf_size: int, picks: Array) -> None:
     for cloud in range(start, stop):
-        first = firsts[cloud] if len(firsts) else _outermost(points[cloud])
         tree = build_tree(points[cloud], leaf_size)
         count = (len(tree[2]) + 1) // 2
         gap, table, leaves = scratch(1, points.shape[1])[0], scratch(7, count), np.empty((count, 3), np.intp)
-        _sample(tree, first, gap, table, leaves, picks[cloud])
+        _sample(tree, _outermost(points[cloud]), gap, table, leaves, picks[cloud])
 
 
-def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int) -> Tensor:
     clouds, size, _ = points.shape
-    if start is not None:
-        check_shapes((start, (clouds,)))
-        check_indices(start, size)
     # A pick costs a look at every leaf and at the points of a few. A tree repays its making only over many picks.
     leaf_size = size if size <= 4096 or count <= 128 else max(4 * math.isqrt(size), size * 16 // count)
     picks = points.new_empty(clouds, count, dtype=torch.long)
-    launch(_sample_clouds, clouds, points, picks[0, :0] if start is None else start, leaf_size, picks)
+    launch(_sample_clouds, clouds, points, leaf_size, picks)
     return picks

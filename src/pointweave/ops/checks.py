@@ -12,12 +12,12 @@ def check_shapes(*pairs: tuple[Tensor, tuple[int, ...]]) -> None:
 
 
 def check_indices(indices: Tensor, size: int) -> None:
+    """On the CPU only: a GPU would have to be waited for."""
     array = indices.long().numpy()
     if array.view("uint64").max() >= size:  # Negative ones wrap round.
         raise IndexError(f"indices must be from 0 to {size - 1}")
 
 
 def check_edges(edges: Edges) -> None:
-    (clouds, size, width), (_, centres, k) = edges.neighbour.shape, edges.indices.shape
+    (clouds, _, width), (_, centres, k) = edges.neighbour.shape, edges.indices.shape
     check_shapes((edges.centre, (clouds, centres, width)), (edges.indices, (clouds, centres, k)))
-    check_indices(edges.indices, size)

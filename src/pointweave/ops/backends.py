@@ -1,0 +1,45 @@
+"""Which back end runs an operator. `POINTWEAVE_BACKEND` is read once, on import."""
+
+import os
+from importlib.util import find_spec
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from pointweave.errors import PointweaveError
+from pointweave.ops import cpu, reference
+
+_USE_TRITON = ("triton",)  # Add "auto" once the kernels have passed on a real GPU.
+
+
+def _read_setting() -> str:
+    setting = os.environ.get("POINTWEAVE_BACKEND") or "auto"
+    if setting not in ("auto", "reference", "triton"):
+        raise PointweaveError(f"POINTWEAVE_BACKEND cannot be {setting!r}: choose auto, reference or triton")
+    if setting == "triton" and not find_spec("triton"):
+        raise PointweaveError("POINTWEAVE_BACKEND=triton needs Triton, which comes with PyTorch for CUDA on Linux")
+    return setting
+
+
+SETTING = _read_setting()
+TRITON = SETTING in _USE_TRITON and find_spec("triton") is not None
+
+
+def is_exporting() -> bool:
+    """Whether a graph is being recorded to run elsewhere, where only torch's own operators exist."""
+    # Older releases of torch.compile take the public `is_exporting()` to be true.
+    return torch.compiler._is_exporting_flag or torch.jit.is_tracing()
+
+
+def backend_for(x: Tensor) -> ModuleType:
+    if SETTING == "reference" or is_exporting() or x.numel() == 0:
+        return reference
+    if x.is_cpu:
+        autocast = x.dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu")
+        return cpu if x.dtype == torch.float32 or autocast else reference
+    if TRITON and x.is_cuda and x.dtype != torch.float64:
+        from pointweave.ops import cuda
+
+        return cuda
+    return reference

@@ -1,0 +1,35 @@
+"""The operators on CUDA, with the same functions as `reference`: Triton kernels where there is one."""
+
+from pointweave.ops.cuda.edge_pool import pool_edges
+from pointweave.ops.cuda.neighbours import knn
+from pointweave.ops.cuda.sampling import farthest_point_sample
+from pointweave.ops.reference import (
+    activate,
+    attend_edges,
+    global_pool,
+    interpolate,
+    join,
+    linear,
+    mix_edges,
+    moments,
+    pool_edge_layer,
+    pool_encoded_edges,
+    pool_linear,
+)
+
+__all__ = [
+    "activate",
+    "attend_edges",
+    "farthest_point_sample",
+    "global_pool",
+    "interpolate",
+    "join",
+    "knn",
+    "linear",
+    "mix_edges",
+    "moments",
+    "pool_edge_layer",
+    "pool_edges",
+    "pool_encoded_edges",
+    "pool_linear",
+]

@@ -1,0 +1,93 @@
+"""Kernels as operators of `torch.library`, which `torch.compile` keeps whole. Each is a row of `OPERATORS`.
+
+Eager calls go straight to the kernel, because the dispatcher would add its cost to every one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+_LIBRARY = torch.library.Library("pointweave", "DEF")
+
+
+class Backward(NamedTuple):
+    """What a gradient function is given, ahead of the operator's own inputs."""
+
+    grads: Sequence[Tensor]  # Of each output.
+    kept: Sequence[Tensor]
+    wanted: Sequence[bool]  # For each differentiable input. What is returned for the others is ignored.
+
+
+class Operator(NamedTuple):
+    forward: Callable[..., Any]  # Its annotations are the schema: tensors first, then settings.
+    fake: Callable[..., Any]  # The same outputs, unfilled.
+    gradient: Callable[..., Sequence[Tensor]] | None = None  # In float32, of the first `differentiable` inputs.
+    differentiable: int = 0
+    kept: tuple[int, ...] = ()  # The outputs that the gradient needs.
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+def unfilled(like: Tensor, *shape: int) -> Tensor:
+    return like.new_empty(shape, dtype=torch.float32)
+
+
+def register(name: str, operator: Operator) -> Callable[..., Any]:
+    """Define `torch.ops.pointweave.<name>`. Returns the function to call, compiled or not."""
+    OPERATORS[name], forward = operator, operator.forward
+    schema = torch.library.infer_schema(forward, mutates_args=())
+    registered = _define(name, schema, forward, operator.fake)
+    tracked = _add_gradient(name, schema[1 : schema.index(")")], operator) if operator.gradient else forward
+
+    def call(*inputs: Any) -> Any:
+        if torch.compiler.is_compiling():
+            return registered(*inputs)
+        return tracked(*inputs) if torch.is_grad_enabled() else forward(*inputs)
+
+    return call
+
+
+def _define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Callable[..., Any]:
+    _LIBRARY.define(name + schema)
+    _LIBRARY.impl(name, torch.no_grad()(real), "CompositeExplicitAutograd")
+    _LIBRARY.impl(name, fake, "Meta")  # `register_fake` looks up its caller's source, which slows the import.
+    return getattr(torch.ops.pointweave, name).default
+
+
+def _add_gradient(name: str, parameters: str, operator: Any) -> Callable[..., Any]:
+    """Give the registered operator its gradient, and return an eager function that has the same one."""
+    tensors = parameters.count("Tensor ")
+
+    def real(grads: Sequence[Tensor], kept: Sequence[Tensor], wanted: Sequence[bool], *inputs: Any) -> list[Tensor]:
+        found = operator.gradient(Backward(grads, kept, wanted), *inputs)
+        return [grad for grad, needed in zip(found, wanted, strict=True) if needed]
+
+    def fake(grads: Sequence[Tensor], kept: Sequence[Tensor], wanted: Sequence[bool], *inputs: Any) -> list[Tensor]:
+        return [unfilled(x, *x.shape) for x, needed in zip(inputs, wanted, strict=False) if needed]
+
+    def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        ctx.save_for_backward(*inputs[:tensors], *[output[i] for i in operator.kept])
+        ctx.settings = inputs[tensors:]
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        remember(ctx, inputs, output := operator.forward(*inputs))
+        return output
+
+    def backward_by(gradient: Callable[..., list[Tensor]]) -> Callable[..., Any]:
+        @once_differentiable
+        def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+            saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[: operator.differentiable]
+            found = iter(gradient(grads, saved[tensors:], wanted, *saved[:tensors], *ctx.settings))
+            return tuple(next(found, None) if needed else None for needed in ctx.needs_input_grad)
+
+        return backward
+
+    schema = f"(Tensor[] grads, Tensor[] kept, bool[] wanted, {parameters}) -> Tensor[]"
+    backward = backward_by(_define(f"{name}_backward", schema, real, fake))
+    torch.library.register_autograd(f"pointweave::{name}", backward, setup_context=remember, lib=_LIBRARY)
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward_by(real))}
+    return type(name, (torch.autograd.Function,), methods).apply  # type: ignore[attr-defined]

@@ -1,0 +1,111 @@
+"""The Triton kernels and fused attention against their references."""
+
+from copy import deepcopy
+
+import pytest
+import torch
+from ops.cases import ARGUMENTS, CLOUDS, assert_nearest, edges, errors, pooling, results_of, run
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from pointweave import ops
+from pointweave.layers import EdgeConv, sample_first
+from pointweave.ops import fused_attention, reference
+
+cuda = pytest.importorskip("pointweave.ops.cuda", exc_type=ModuleNotFoundError)
+
+
+def sizes(small, large):
+    """The interpreter is too slow for the large ones."""
+    return small + large if torch.cuda.is_available() else small
+
+
+@pytest.fixture(autouse=True)
+def _always_triton(monkeypatch):
+    monkeypatch.setattr(ops, "backend_for", lambda x: cuda)
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), sizes([(1, 1), (19, 19), (300, 12)], [(1024, 512), (16_384, 99), (16_385, 9)])
+)
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_sampling_equals_reference(kind, size, count, device):
+    points = CLOUDS[kind](size)
+    picks = ops.farthest_point_sample(points.to(device), count)
+    assert torch.equal(picks.cpu(), reference.farthest_point_sample(points, count))
+
+
+@pytest.mark.parametrize(("size", "k"), sizes([(1, 3), (270, 5)], [(1024, 32), (777, 128), (9001, 20)]))
+@pytest.mark.parametrize("kind", CLOUDS)
+def test_neighbours_in_space_are_the_nearest(kind, size, k, device):
+    support = CLOUDS[kind](size).to(device)
+    assert_nearest(torch.cat([support[:, ::40], support[:, :3] + 0.3], 1), support, k, 0)
+
+
+@pytest.mark.parametrize(("size", "width", "k"), sizes([(19, 1, 20), (270, 37, 33), (140, 6, 130)], [(1024, 128, 20)]))
+def test_neighbours_in_feature_space_are_the_nearest(size, width, k, device):
+    support = torch.randn(2, size, width, device=device) + 100
+    support[:, size // 2 :] = support[:, : size - size // 2].clone()
+    with torch.autocast(device):
+        assert_nearest(support[:, ::30], support, k, 1e-5 * width)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")  # The interpreter's NumPy.
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_points_that_are_not_finite_still_give_valid_indices(bad, device):
+    points = torch.randn(2, 8, 3, device=device)
+    points[0, ::3, 1] = points[1] = bad
+    for indices in ops.knn(points, points, 8), ops.farthest_point_sample(points, 8):
+        assert (indices.sort().values.cpu() == torch.arange(8)).all()
+
+
+@pytest.mark.parametrize("measure", [True, False])
+@pytest.mark.parametrize("size", sizes([(1, 1, 1), (2, 7, 5), (3, 21, 70)], [(8, 1024, 256)]))
+def test_pooling_equals_reference(size, measure, device):
+    graph = edges(*size)
+    # In eighths, so that float32 and float64 agree on every maximum, and neighbours often tie.
+    graph = graph._replace(neighbour=(graph.neighbour * 8).round() / 8, centre=(graph.centre * 8).round() / 8 + 100)
+    arguments = graph, pooling(size[2])._replace(measure=measure)
+    wanted = run(reference.pool_edges, arguments, torch.float64)
+    assert max(errors(run(ops.pool_edges, arguments, torch.float32, device), wanted)) < 2e-5
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_pooling_takes_half_precision(dtype, device):
+    neighbour, centre, indices = edges(2, 7, 5)
+    arguments = ops.Edges(neighbour.to(dtype), centre.to(dtype), indices), pooling(5)
+    wanted = run(reference.pool_edges, arguments, torch.float64)
+    assert max(errors(run(ops.pool_edges, arguments, dtype, device), wanted)) < 0.01
+
+
+@pytest.mark.parametrize("index", [-1, 7])
+def test_an_index_out_of_range_gives_nan(index, device):
+    graph = edges(2, 7, 5)
+    graph.indices[1, 2, 3] = index
+    pooled = run(ops.pool_edges, (graph, pooling(5)), torch.float32, device)[0]
+    assert pooled.isnan().any(2).nonzero().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("measure", [True, False])
+def test_pooling_passes_opcheck(measure, device):
+    neighbour, centre, indices, sign = (x.to(device) for x in (*edges(2, 7, 5), pooling(5).sign))
+    arguments = neighbour.requires_grad_(), centre.requires_grad_(), indices, sign, measure
+    torch.library.opcheck(torch.ops.pointweave.triton_pool_edges.default, arguments)
+
+
+def test_the_kernels_compile_into_one_graph(device):
+    def through(layer):
+        return lambda points: layer(ops.take(points, sample_first(points)))
+
+    layer, points = EdgeConv(3, 8, 4).to(device), torch.randn(2, 8, 3, device=device)
+    twin = deepcopy(layer)
+    found = results_of(twin, torch.compile(through(twin), fullgraph=True, backend="aot_eager"), points)
+    assert max(errors(found, results_of(layer, through(layer), points))) < 1e-5
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-4), (torch.bfloat16, 0.05), (torch.float16, 0.01)])
+@pytest.mark.parametrize("size", sizes([(2, 50, 16)], [(2, 1100, 64)]))
+def test_attention_runs_fused_and_equals_reference(size, dtype, tolerance, device):
+    arguments = *ARGUMENTS["offset_attention"](*size)[:2], *torch.randn(2, *size[:2], 4 * size[2])
+    wanted = run(reference.offset_attention, arguments, torch.float64)
+    with sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.CUDNN_ATTENTION]):
+        assert max(errors(run(fused_attention.offset_attention, arguments, dtype, device), wanted)) < tolerance

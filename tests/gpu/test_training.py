@@ -1,0 +1,54 @@
+"""Training on the GPU."""
+
+import pytest
+import torch
+
+import pointweave as pw
+from pointweave.config import Recipe
+from pointweave.data.shapes import write_shapes
+from pointweave.training.batches import Batches
+from pointweave.training.job import Job
+from pointweave.training.learner import Learner
+from pointweave.training.team import Team
+
+TASKS = "classification", "segmentation"
+SMALL = {"points": 64, "batch_size": 8, "width": 64, "neighbours": 8}
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpu")
+    write_shapes(folder / "shapes", {"train": 8, "test": 3}, points=128)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("POINTWEAVE_CACHE", str(folder / "cache"))
+        yield folder / "shapes"
+
+
+@pytest.mark.parametrize(("task", "precision"), [("classification", "bf16"), ("segmentation", "fp16")])
+def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
+    recipe = Recipe.of(task=task, precision=precision, **SMALL)
+    with Job(data, {}, progress=False).planned(recipe, Team(torch.device(device))) as (plan, _, store):
+        learner, batches = Learner(plan), Batches(plan, store, 0, 1)
+        learner.step(batches.draw(0, 64), 0)  # An epoch's first step sends its order to the device.
+        watch = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda mode: None
+        watch("error")
+        try:
+            loss = learner.step(batches.draw(1, 64), 1)
+        finally:
+            watch("default")
+    assert loss.isfinite()
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("task", TASKS)
+def test_a_short_run_learns_and_its_model_loads_on_the_cpu(task, precision, backend, data, device, tmp_path):
+    model = pw.train(data, out=tmp_path, task=task, precision=precision, device=device, epochs=10, **SMALL)
+    accuracy = model.evaluate(data)["accuracy"]
+    assert accuracy > 0.35  # Guessing gives a fifth of the classes.
+    assert pw.load(tmp_path, device="cpu").evaluate(data)["accuracy"] == pytest.approx(accuracy, abs=0.07)
+
+
+@pytest.mark.skipif(torch.cuda.device_count() == 1, reason="needs two GPUs")
+def test_two_devices(data, device, tmp_path):
+    model = pw.train(data, out=tmp_path, task="classification", device=device, devices=2, epochs=10, **SMALL)
+    assert model.evaluate(data)["accuracy"] > 0.35

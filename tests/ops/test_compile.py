@@ -1,0 +1,87 @@
+"""The operators under `torch.library` and `torch.compile`, and kept out of exported graphs."""
+
+from collections import Counter
+from copy import deepcopy
+
+import pytest
+import torch
+from models.variants import TASKS, clouds, make
+from ops.cases import ARGUMENTS, errors, results_of, run
+from torch._dynamo.testing import AotEagerAndRecordGraphs
+
+from pointweave import ops
+from pointweave.layers import EdgeConv
+from pointweave.models import NETWORKS
+from pointweave.ops import backends
+from pointweave.ops.library import OPERATORS
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:Your compiler for AOTAutograd"
+)  # The recording back end, which is torch's.
+
+
+class Calls(torch.overrides.TorchFunctionMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        if getattr(function, "namespace", None) == "pointweave":
+            self.seen.append((function, args))
+        return function(*args, **kwargs or {})
+
+
+def operators_in(graph):
+    return Counter(str(node.target).split(".")[1] for node in graph.nodes if str(node.target).startswith("pointweave."))
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+def test_every_operator_passes_opcheck(monkeypatch):
+    points = torch.randn(2, 17, 3)
+    with monkeypatch.context() as patch, Calls() as calls:
+        patch.setattr(torch.compiler, "is_compiling", lambda: True)
+        for name, arguments in ARGUMENTS.items():
+            run(getattr(ops, name), arguments(2, 17, 5), torch.float32)
+        ops.linear(*ARGUMENTS["linear"](2, 17, 5)[:2])
+        ops.interpolate(torch.randn(2, 6, 5, requires_grad=True), points[:, :6], points)
+        ops.farthest_point_sample(points, 4)
+        with torch.no_grad():
+            ops.linear(*ARGUMENTS["linear"](2, 17, 5))
+    for operator, arguments in calls.seen:
+        leaves = [x.detach().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x for x in arguments]
+        torch.library.opcheck(operator, tuple(leaves))
+    checked = {operator.name().removeprefix("pointweave::") for operator, _ in calls.seen}
+    assert checked == OPERATORS.keys() - {"triton_pool_edges"}  # tests/gpu checks that one.
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_networks_compile_whole_to_the_kernels_and_equal_eager(name, task):
+    network, batch, backend = make(name, task), clouds(4, 40, 3), AotEagerAndRecordGraphs()
+    twin = deepcopy(network)
+    found = results_of(twin, torch.compile(twin, fullgraph=True, backend=backend), batch)
+    assert max(errors(found, results_of(network, network, batch))) < 1e-5
+    training, inference = (operators_in(module.graph) for module in backend.fw_graphs)
+    assert training["linear"] and inference["linear"] + inference["activated_linear"]
+    assert operators_in(backend.bw_graphs[0].graph)["linear_backward"]
+
+
+@pytest.mark.parametrize("setting", ["auto", "reference"])
+def test_sampling_is_one_step_of_a_graph(setting, monkeypatch):
+    monkeypatch.setattr(backends, "SETTING", setting)
+    points, backend = torch.randn(2, 200, 3), AotEagerAndRecordGraphs()
+    picks = torch.compile(ops.farthest_point_sample, fullgraph=True, backend=backend)(points, 100)
+    assert torch.equal(picks, ops.farthest_point_sample(points, 100))
+    assert len(backend.fw_graphs[0].graph.nodes) < 10
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_an_exported_graph_holds_none_of_our_operators(strict):
+    layer, x = EdgeConv(3, 8, 4).eval(), torch.randn(2, 20, 3)
+    program = torch.export.export(layer, (x,), strict=strict)
+    assert not operators_in(program.graph)
+    torch.testing.assert_close(program.module()(x), layer(x))
