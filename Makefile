@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu
 
 demo: .venv/.package
 	$(BIN)/pointweave demo
@@ -19,6 +19,10 @@ lint: .venv/.dev
 benchmark: .venv/.bench
 	$(BIN)/python -m pip install --constraint constraints.txt --no-deps openvino  # Its one other dependency is telemetry.
 	$(BIN)/python benchmarks/networks.py
+
+# It installs nothing: a GPU machine has its own PyTorch, and may have no network.
+gpu:
+	PYTHON=$(PYTHON) benchmarks/gpu.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
