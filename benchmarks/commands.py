@@ -7,13 +7,14 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 from timing import best_times, header, row
 
 import pointweave as pw
 from pointweave.data.shapes import write_shapes
-from pointweave.training import loop
+from pointweave.training.batches import Batches
 
 
 def python(*arguments):
@@ -24,21 +25,18 @@ command = partial(python, "-m", "pointweave")
 
 
 def loading_share(data, run, **settings):
-    """Train for an epoch, with a clock on the making of batches."""
-    real, spent = loop.batches, {}
+    """Train for two epochs, with a clock on the making of batches."""
+    real, calls = Batches.draw, []
 
     def timed(*args):
-        start, stepping = time.perf_counter(), 0
-        for batch in real(*args):
-            handed = time.perf_counter()
-            yield batch
-            stepping += time.perf_counter() - handed
-        spent["share"] = 1 - stepping / (time.perf_counter() - start)
+        start, batch = time.perf_counter(), real(*args)
+        calls.append((start, time.perf_counter()))
+        return batch
 
-    loop.batches = timed
-    pw.train(data, out=run, epochs=2, progress=False, **settings)
-    loop.batches = real
-    return f"{spent['share']:.1%}"
+    with patch.object(Batches, "draw", timed):
+        pw.train(data, out=run, epochs=2, progress=False, **settings)
+    second = calls[len(calls) // 2 :]
+    return f"{sum(end - start for start, end in second[:-1]) / (second[-1][0] - second[0][0]):.1%}"
 
 
 @torch.no_grad()

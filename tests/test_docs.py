@@ -1,13 +1,70 @@
-"""The examples in the manual that need no data."""
+"""The manual's examples, run page by page in a folder of generated shapes, on a tiny budget."""
 
 import re
+import shlex
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+import trimesh
 
-EXAMPLES = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/layers.md").read_text(), re.DOTALL)
+import pointweave as pw
+from pointweave import cli, io
+from pointweave.tasks import TASKS
+from pointweave.training import cost, plan
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Commands that take long, start processes, or need data that is not here are only parsed. Other tests run their like.
+ONLY_PARSED = re.compile(r"pointweave (demo|reproduce \S)|--devices|\.\./shared")
 
 
-@pytest.mark.parametrize("number", range(len(EXAMPLES)))
-def test_layer_examples_run_and_their_assertions_hold(number):
-    exec(EXAMPLES[number], {})
+@pytest.fixture
+def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
+    """With the files and runs that the examples name."""
+    for file in shapes.rglob("*.ply"):
+        (copy := tmp_path / "scans" / file.relative_to(shapes)).parent.mkdir(parents=True, exist_ok=True)
+        header, body = file.read_bytes().split(b"end_header", 1)
+        copy.write_bytes(header.replace(b" label", b" piece") + b"end_header" + body)  # So the folders are classes.
+    shutil.copytree(tmp_path / "scans/test", tmp_path / "new_scans")
+    shutil.copytree(classifier, tmp_path / "runs/first")
+    shutil.copytree(segmenter, tmp_path / "runs/parts")
+    (tmp_path / "predictions").mkdir()
+    chair = pw.read(shapes / "test/chair/chair_000.ply")
+    for name in "new.ply", "chair.ply", "scan.las", "predictions/chair_labelled.ply":
+        io.write(tmp_path / name, chair, chair.labels, chair.labels * 0.0)
+    trimesh.creation.box().export(tmp_path / "part.stl")
+    trimesh.creation.box().export(tmp_path / "chair.off")
+    np.savetxt(tmp_path / "table.txt", np.c_[chair.points, chair.points, chair.labels])
+    (tmp_path / "modelnet40").symlink_to(tmp_path / "scans")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(plan, "_MOST_EPOCHS", 1)
+    monkeypatch.setattr(cost.Pace, "seconds", lambda self, epochs: 100.0 * epochs)
+    for task in TASKS.values():
+        monkeypatch.setattr(task, "default_points", 32)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_examples_run(page, folder):
+    names = {"pw": pw, "model": pw.load("runs/first")}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+            continue
+        for line in re.findall(r"^pointweave .*", code.replace("\\\n", ""), re.MULTILINE):
+            arguments = shlex.split(line, comments=True)[1:]
+            if ONLY_PARSED.search(line):
+                cli.app.parse_args(arguments, exit_on_error=False)
+            else:
+                assert cli.main(arguments) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-")) for heading in headings]

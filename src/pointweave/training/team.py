@@ -87,11 +87,9 @@ class Team:
 
 class _Many(Team):
     def __init__(self, device: torch.device) -> None:
-        from accelerate import Accelerator, DistributedDataParallelKwargs
+        from accelerate import Accelerator
 
-        # Batch statistics do not enter a training step, so they need not travel with each.
-        options = DistributedDataParallelKwargs(broadcast_buffers=False)
-        self._accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="no", kwargs_handlers=[options])
+        self._accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="no")
         super().__init__(torch.device("cpu") if device.type == "cpu" else self._accelerator.device)
         self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
         self.leads_machine = self._accelerator.is_local_main_process
