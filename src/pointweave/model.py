@@ -19,12 +19,12 @@ from pointweave.devices import choose_device
 from pointweave.embedding import Features
 from pointweave.errors import PointweaveError, blaming
 from pointweave.evaluation import Evaluator
+from pointweave.export import Agreement, export
 from pointweave.io import Cloud, read
 from pointweave.prediction import Job, Predictor
 from pointweave.report.records import Case, Report
 from pointweave.results import Prediction
 from pointweave.scoring import keep_worst, make_case
-from pointweave.tasks import TASKS
 from pointweave.terminal import counted
 
 PathLike = str | os.PathLike[str]
@@ -44,9 +44,9 @@ class Model:
 
     def __init__(self, checkpoint: Checkpoint, precision: str = "fp32") -> None:
         self._checkpoint, self.card, self.network = checkpoint, checkpoint.card, checkpoint.network
-        task = TASKS[self.card.task](self.card.vocabulary)
-        self._predictor = Predictor(self.network, task, self.card.preprocessing, precision, self.card.temperature)
-        self.task, self.classes, self.categories = self.card.task, list(self.card.vocabulary.names), task.categories
+        self._predictor = Predictor.of(self.card, self.network, precision)
+        self.task, self.classes = self.card.task, list(self.card.vocabulary.names)
+        self.categories = self._predictor.task.categories
 
     def __repr__(self) -> str:
         return f"<Model {self.card.network} for {self.task}, {len(self.classes)} classes>"
@@ -161,6 +161,10 @@ class Model:
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """Write the one file that `load` needs. `half` stores the weights in half precision, and half the space."""
         write_checkpoint(self._checkpoint, Path(path), half=half)
+
+    def export(self, path: PathLike, *, overwrite: bool = False) -> Agreement:
+        """Write one ONNX file that does all that `predict` does, and return how closely the two were found to agree."""
+        return export(self._checkpoint, Path(path), overwrite=overwrite)
 
     def _adapted(self, up: str | None, points: int | None = None, **passes: Any) -> Predictor:
         changes = {name: value for name, value in {"up": up, "points": points}.items() if value is not None}

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
 
-from pointweave.config import Preprocessing
+from pointweave.config import ModelCard, Preprocessing
 from pointweave.data.augmentation import deform
 from pointweave.data.preprocessing import to_model_units, view_rows
 from pointweave.devices import autocast, explaining_memory
 from pointweave.errors import PointweaveError
 from pointweave.models.network import Embedding, Network
-from pointweave.tasks import Task
+from pointweave.tasks import TASKS, Task
 
 T = TypeVar("T")
 _BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
@@ -41,6 +41,10 @@ class Predictor:
     votes: int = 1  # Each after the first sees other points of the pool, a little stretched.
     multi_scale: bool = False
 
+    @classmethod
+    def of(cls, card: ModelCard, network: Network, precision: str = "fp32") -> Self:
+        return cls(network, TASKS[card.task](card.vocabulary), card.preprocessing, precision, card.temperature)
+
     def __post_init__(self) -> None:
         if not isinstance(self.votes, int) or not 1 <= self.votes <= _MOST_VOTES:
             raise PointweaveError(f"votes must be from 1 to {_MOST_VOTES}, not {self.votes!r}")
@@ -62,9 +66,15 @@ class Predictor:
     def embed(self, job: Job[T], count: int) -> Embedding:
         """The features (D,) of the pool's first view, and those (n, D') of the rows in its first `count` views."""
         views = job.pool[view_rows(len(job.pool), self.settings.points, count)]
+        radii, categories = self._facts([job] * count)
         with torch.no_grad(), autocast(self._device, self.precision):
-            shape, points = self.network.features(*self._inputs(views, [job] * count))
+            shape, points = self.network.features(self._clouds(views, radii), categories)
         return Embedding(shape[0].float().cpu(), points.flatten(0, 1)[: len(job.pool)].float().cpu())
+
+    def probabilities(self, views: Tensor, radii: Tensor, categories: Tensor | None) -> Tensor:
+        """Of each view (B, N, channels), or of each of its rows, given its cloud's radius and category number (B,)."""
+        logits = self.network(self._clouds(views, radii), categories)
+        return self.task.log_probabilities(logits.float() / self.temperature, categories).exp()
 
     @property
     def _device(self) -> torch.device:
@@ -73,9 +83,12 @@ class Predictor:
     def _views(self, job: Job[T]) -> int:
         return self.task.views(len(job.pool), self.settings.points)
 
-    def _inputs(self, views: Tensor, owners: list[Job[T]]) -> tuple[Tensor, Tensor | None]:
-        clouds = to_model_units(views, torch.tensor([job.radius for job in owners]), self.settings)
-        return clouds.to(self._device), self.task.category_numbers([job.category for job in owners], self._device)
+    def _facts(self, owners: list[Job[T]]) -> tuple[Tensor, Tensor | None]:
+        radii = torch.tensor([job.radius for job in owners])
+        return radii, self.task.category_numbers([job.category for job in owners], self._device)
+
+    def _clouds(self, views: Tensor, radii: Tensor) -> Tensor:
+        return to_model_units(views, radii, self.settings).to(self._device)
 
     def _answer(self, jobs: list[Job[T]]) -> list[Tensor]:
         passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
@@ -96,9 +109,8 @@ class Predictor:
             stretch = _stretch(vote if self.settings.radius is None else 0)
             views = deform(views, scale * stretch, None, "normals" in self.settings.features)
         with torch.no_grad(), autocast(self._device, self.precision), explaining_memory("try --device cpu"):
-            clouds, categories = self._inputs(views, [job for job in jobs for _ in range(self._views(job))])
-            logits = self.network(clouds, categories)
-        probabilities = self.task.log_probabilities(logits.float() / self.temperature, categories).exp().cpu()
+            owners = [job for job in jobs for _ in range(self._views(job))]
+            probabilities = self.probabilities(views, *self._facts(owners)).cpu()
         return [self.task.join(own, order) for own, order in zip(probabilities.split(counts), orders, strict=True)]
 
 

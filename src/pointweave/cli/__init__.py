@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from pointweave.cli.demo import demo
 from pointweave.cli.evaluate import evaluate
+from pointweave.cli.export import export
 from pointweave.cli.inspect import inspect
 from pointweave.cli.predict import predict
 from pointweave.cli.reproduce import reproduce
@@ -33,6 +34,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "eval": evaluate,
     "predict": predict,
     "show": show,
+    "export": export,
     "reproduce": reproduce,
 }
 for position, (name, command) in enumerate(_COMMANDS.items()):

@@ -1,0 +1,71 @@
+"""Exported files beside the literal networks, both in ONNX Runtime, in ms of CPU time for one cloud on one thread.
+
+Our file does all the work, from raw points to probabilities. The literal one is spared normalising and sampling.
+"""
+
+import argparse
+import time
+import timeit
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import onnxruntime
+import psutil
+import torch
+from subjects import CLASSES, make_network, rivals
+from timing import header, row
+
+from pointweave import Model
+from pointweave.checkpoint import Checkpoint, build_network
+from pointweave.config import ModelCard, Preprocessing, Vocabulary
+
+SUBJECTS = [
+    *(f"{name}:classification" for name in ("ctnet", "tcenet", "dgcnn")),
+    *(f"{name}:segmentation" for name in ("ctnet", "tcenet")),
+]
+
+
+def cpu_seconds():
+    return sum(psutil.Process().cpu_times()[:4])  # With those of finished children.
+
+
+def export(name, task, points):
+    """The file's bytes, and the CPU seconds that it took to write and check."""
+    vocabulary = Vocabulary(labels=range(CLASSES), names=map(str, range(CLASSES)))
+    card = ModelCard(
+        network=name, task=task, vocabulary=vocabulary, preprocessing=Preprocessing(points=points), recipe={}
+    )
+    model, start = Model(Checkpoint(card, build_network(card).eval(), np.zeros(0), np.zeros(0))), cpu_seconds()
+    with TemporaryDirectory() as folder:
+        model.export(path := Path(folder, "model.onnx"))
+        return path.read_bytes(), cpu_seconds() - start
+
+
+def timer(graph, cloud):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(graph, options)
+    return timeit.Timer(lambda: session.run(None, {session.get_inputs()[0].name: cloud}), timer=time.process_time)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--subjects", nargs="+", choices=SUBJECTS, default=SUBJECTS)
+    parser.add_argument("--points", type=int, default=1024)
+    parser.add_argument("--rounds", type=int, default=10)
+    args = parser.parse_args()
+    torch.set_num_threads(1)
+
+    header("Network", "Task", "pointweave", "Literal", "Ratio", "Export, s", "File, MB")
+    cloud = torch.nn.functional.normalize(torch.randn(1, args.points, 3), dim=-1)
+    for name, task in (subject.split(":") for subject in args.subjects):
+        graph, seconds = export(name, task, args.points)
+        literal = rivals.to_onnx(make_network("literal", name, task).eval(), cloud)
+        timers = timer(graph, cloud.double().numpy()), timer(literal, cloud.numpy())
+        ours, theirs = 1e3 * np.min([[each.timeit(1) for each in timers] for _ in range(args.rounds)], 0)
+        row(name, task, ours, theirs, f"{theirs / ours:.2f}x", f"{seconds:.0f}", f"{len(graph) / 1e6:.0f}")
+
+
+if __name__ == "__main__":
+    main()
