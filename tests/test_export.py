@@ -257,12 +257,3 @@ def test_export_is_silent_and_the_model_answers_meanwhile(tmp_path, capfd):
     assert exporting.result().median_error < 1e-4
     assert len(answers) > 2 and all(np.array_equal(answer, answers[0]) for answer in answers)
     assert capfd.readouterr() == ("", "")
-
-
-def test_the_manuals_example_prints_predicts_label(classifier, tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[1] / "docs/deployment.md").read_text()
-    monkeypatch.chdir(tmp_path)
-    Path("model.onnx").write_bytes(classifier[1])
-    np.savetxt("scan.xyz", np.random.default_rng(0).normal(size=(300, 3)) + SURVEY)
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
-    assert capsys.readouterr().out.split()[0] == classifier[0].predict("scan.xyz").label

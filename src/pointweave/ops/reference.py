@@ -22,18 +22,16 @@ def _squared_distances(axes: Tensor, other: Tensor) -> Tensor:
     return x + y + z  # Spelled out, so that every back end rounds alike and so breaks ties alike.
 
 
-def farthest_point_sample(points: Tensor, count: int, start: Tensor | None = None) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int) -> Tensor:
     """A point's gap is its squared distance to the sample. Once picked, it holds its turn instead: -count up to -1."""
     axes = points.mT.contiguous()
-    if start is None:
-        centroid = axes.to(points.dtype if points.is_mps else torch.float64).mean(2, keepdim=True)
-        start = _squared_distances(axes, centroid.to(points.dtype)).argmax(2)
+    centroid = axes.to(points.dtype if points.is_mps else torch.float64).mean(2, keepdim=True)
+    first = _squared_distances(axes, centroid.to(points.dtype)).argmax(2, keepdim=True)
 
     def step(turn: Tensor, pick: Tensor, gap: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         gap = gap.minimum(_squared_distances(axes, axes.gather(2, torch.cat([pick] * 3, 1)))).scatter(2, pick, turn)
         return turn + 1, gap.argmax(2, keepdim=True), gap
 
-    first = start.view(-1, 1, 1)
     state = points.new_full(first.shape, -count), first, torch.full_like(axes[:, :1], torch.inf)
     if torch.compiler.is_exporting():
         state = torch.while_loop(lambda turn, *_: turn.max() < 0, step, state)
