@@ -10,6 +10,7 @@ from pointweave.errors import PointweaveError
 FORMAT_VERSION = 1
 MAX_CLASSES = 10_000
 MAX_NETWORK_POINTS = 65_536
+OUTPUT_FOLDER, OUTPUT_MARK = "predictions", "_labelled"  # How `predict` names what it writes.
 
 TaskName = Literal["classification", "segmentation"]
 Axis = Literal["x", "y", "z"]

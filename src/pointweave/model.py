@@ -1,34 +1,24 @@
 """A trained model, as users hold it."""
 
-import os
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, Unpack, overload
-
-import numpy as np
-import torch
+from typing import Any, TypedDict, Unpack, overload
 
 from pointweave.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from pointweave.config import Scores
 from pointweave.data.dataset import Data, open_dataset
-from pointweave.data.folders import split_of
-from pointweave.data.preprocessing import Prepared, prepare
 from pointweave.devices import choose_device
 from pointweave.embedding import Features
 from pointweave.errors import PointweaveError, blaming
 from pointweave.evaluation import Evaluator
 from pointweave.export import Agreement, export
-from pointweave.io import Cloud, read
+from pointweave.inputs import Input, PathLike, Source, is_one, open_job
 from pointweave.prediction import Job, Predictor
 from pointweave.report.records import Case, Report
 from pointweave.results import Prediction
 from pointweave.scoring import keep_worst, make_case
 from pointweave.terminal import counted
-
-PathLike = str | os.PathLike[str]
-Source = PathLike | np.ndarray | torch.Tensor | Cloud
 
 
 class PredictOptions(TypedDict, total=False):
@@ -60,7 +50,7 @@ class Model:
 
         The options are those of `predict_each`.
         """
-        if _is_one(source):
+        if is_one(source):
             return self.predict([source], **options)[0]
         results = []
         for _, result in self.predict_each(source, **options):
@@ -90,10 +80,10 @@ class Model:
         if category is not None:
             predictor.task.choose_category(category, None, "the input")
 
-        def jobs() -> Iterator[Job[_Input]]:
+        def jobs() -> Iterator[Job[Input]]:
             for source in sources:
                 try:
-                    yield _job(source, predictor, category)
+                    yield open_job(source, predictor, category)
                 except PointweaveError as error:
                     failures.append((source, error))
 
@@ -116,10 +106,10 @@ class Model:
     ) -> list[Features]: ...
     def embed(self, source: Any, *, category: str | None = None, up: str | None = None) -> Any:
         """The features of a file, an array or a `Cloud`, for search and clustering. A list gives a list."""
-        if not _is_one(source):
+        if not is_one(source):
             return [self.embed(one, category=category, up=up) for one in source]
         predictor = self._adapted(up)
-        job = _job(source, predictor, category)
+        job = open_job(source, predictor, category)
         return Features(predictor, job, job.subject.prepared, job.subject.cloud.points)
 
     def evaluate(
@@ -171,24 +161,6 @@ class Model:
         return replace(self._predictor, settings=self.card.preprocessing.changed(**changes), **passes)
 
 
-class _Input(NamedTuple):
-    source: Source
-    name: str
-    prepared: Prepared
-    cloud: Cloud
-
-
-def _is_one(source: object) -> bool:
-    return isinstance(source, str | os.PathLike | np.ndarray | torch.Tensor | Cloud)
-
-
-def _job(source: Source, predictor: Predictor, category: str | None) -> Job[_Input]:
-    cloud, name, folder = _open(source)
-    prepared = prepare(cloud, predictor.settings, name)
-    chosen = predictor.task.choose_category(category, folder, name)
-    return Job(prepared.pool, prepared.radius, chosen, _Input(source, name, prepared, cloud), len(cloud.points))
-
-
 def _page_path(path: PathLike | None) -> Path | None:
     """Checked before the work. No cloud or model has this suffix, so a slip cannot replace one."""
     if path is None:
@@ -204,17 +176,6 @@ def _write_page(report: Report, path: Path) -> None:
     from pointweave.report.page import write_report
 
     write_report(report, path)
-
-
-def _open(source: Source) -> tuple[Cloud, str, str | None]:
-    """The cloud, its name for messages, and the folder that may name its category."""
-    if isinstance(source, str | os.PathLike):
-        folders = Path(source).absolute().parent.parts[-2:]
-        folder = folders[0] if split_of(folders[-1]) else folders[-1]
-        return read(Path(source)), os.fspath(source), unicodedata.normalize("NFC", folder)
-    if isinstance(source, torch.Tensor):
-        source = source.double().numpy(force=True)
-    return source if isinstance(source, Cloud) else Cloud.from_array(source), "the array", None
 
 
 def load(source: PathLike, *, device: str | None = None, precision: str = "fp32") -> Model:

@@ -43,7 +43,7 @@ class Task(ABC):
     default_points: ClassVar[int]
     default_batch: ClassVar[int]
     default_draws: ClassVar[int]  # How many clouds a default run sees, over all its epochs.
-    can_mix: ClassVar[bool]  # Whether parts of two clouds may be put together in training.
+    per_point: ClassVar[bool]  # Whether each point gets an answer, or the whole cloud one.
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary, self.categories = vocabulary, list(vocabulary.categories)
@@ -126,7 +126,7 @@ class Task(ABC):
 class Classification(Task):
     name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
     default_points, default_batch, default_draws = 1024, 16, 6_000
-    can_mix = True
+    per_point = False
     survey = staticmethod(class_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
@@ -161,7 +161,7 @@ class Classification(Task):
 class Segmentation(Task):
     name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
     default_points, default_batch, default_draws = 512, 8, 30_000
-    can_mix = False
+    per_point = True
     survey = staticmethod(part_vocabulary)
 
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:

@@ -7,7 +7,7 @@ import pointweave as pw
 from pointweave.config import Recipe
 from pointweave.data.shapes import write_shapes
 from pointweave.training.batches import Batches
-from pointweave.training.job import Job
+from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.team import Team
 
@@ -27,7 +27,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize(("task", "precision"), [("classification", "bf16"), ("segmentation", "fp16")])
 def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
     recipe = Recipe.of(task=task, precision=precision, **SMALL)
-    with Job(data, {}, progress=False).planned(recipe, Team(torch.device(device))) as (plan, _, store):
+    with TrainingJob(data, {}, progress=False).planned(recipe, Team(torch.device(device))) as (plan, _, store):
         learner, batches = Learner(plan), Batches(plan, store, 0, 1)
         learner.step(batches.draw(0, 64), 0)  # An epoch's first step sends its order to the device.
         watch = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda mode: None

@@ -14,7 +14,7 @@ from pointweave.config import Recipe
 from pointweave.data.augmentation import augment, mix
 from pointweave.recipes import named_recipes, read_recipe
 from pointweave.training import batches, cost
-from pointweave.training.job import Job
+from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.muon import Muon
 from pointweave.training.run import Run
@@ -26,7 +26,7 @@ QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
 
 
 def planned(shapes, **settings):
-    return Job(shapes, settings).planned(Recipe.of(**settings), Team(torch.device("cpu")))
+    return TrainingJob(shapes, settings).planned(Recipe.of(**settings), Team(torch.device("cpu")))
 
 
 def test_named_recipes_are_valid_and_options_override_them():

@@ -10,7 +10,7 @@ _MARKER = ".pointweave-demo"
 
 
 def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int = 20) -> int:
-    """Generate shapes, train a classifier and a segmenter on them, score both and label a file. Needs no network.
+    """Generate shapes, train a classifier and a segmenter on them, score and report on both, and label a file. Needs no network.
 
     Args:
         out: A folder for the data, the runs and the labelled file. An earlier demo there is replaced.
@@ -45,5 +45,5 @@ def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int =
         say(f"\n$ pointweave {join(arguments)}")
         if status := main(arguments):
             return status
-    say("\nOpen that file in CloudCompare or MeshLab to see the parts. Next: pointweave train YOUR_FOLDER")
+    say(f"\nOpen {segmenter / 'report.html'} in a browser to see the parts. Next: pointweave train YOUR_FOLDER")
     return 0

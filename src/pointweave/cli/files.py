@@ -4,7 +4,8 @@ import os
 from itertools import count
 from pathlib import Path
 
-from pointweave.data.folders import OUTPUT_MARK, find_clouds
+from pointweave.config import OUTPUT_MARK
+from pointweave.data.folders import find_clouds
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io import output_suffix
 

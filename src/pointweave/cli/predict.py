@@ -4,7 +4,7 @@ import sys
 from json import dumps
 from pathlib import Path
 
-from pointweave.config import Axis, Precision
+from pointweave.config import OUTPUT_FOLDER, Axis, Precision
 from pointweave.errors import PointweaveError
 from pointweave.terminal import counted, say, show, track
 
@@ -13,7 +13,7 @@ def predict(
     model: Path,
     /,
     *paths: Path,
-    out: Path = Path("predictions"),
+    out: Path = Path(OUTPUT_FOLDER),
     category: str | None = None,
     json: bool = False,
     up: Axis | None = None,

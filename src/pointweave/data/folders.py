@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from pointweave.config import OUTPUT_FOLDER, OUTPUT_MARK
 from pointweave.errors import PointweaveError
 from pointweave.io import SUFFIXES, Cloud, read
 from pointweave.io.failures import naming, warn
@@ -17,8 +18,6 @@ from pointweave.io.lines import decode
 Split = Literal["train", "val", "test"]
 Parts = tuple[str, ...]  # a path below the root
 Place = tuple[Split | None, str | None]  # a split and a group
-
-OUTPUT_FOLDER, OUTPUT_MARK = "predictions", "_labelled"  # how `predict` names what it writes
 
 _SPLITS: dict[str, Split] = {
     **dict.fromkeys(["train", "training", "trn"], "train"),

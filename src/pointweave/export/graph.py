@@ -126,7 +126,7 @@ def _metadata(card: ModelCard) -> dict[str, str]:
 def build_graph(checkpoint: Checkpoint) -> bytes:
     """The bytes of the ONNX file."""
     card, predictor = checkpoint.card, Predictor.of(checkpoint.card, checkpoint.network)
-    per_point, categories = card.task == "segmentation", bool(predictor.task.categories)
+    per_point, categories = predictor.task.per_point, bool(predictor.task.categories)
     text = _CLOUDS.format(
         ir_version=_IR_VERSION,
         opset=_OPSET,

@@ -58,11 +58,11 @@ def stack(*widths: int) -> nn.Sequential:
 
 
 class Dropout(nn.Module):
-    """Dropout of one half. Torch's draws a number for each value, on one thread; this draws one for eight."""
+    """Dropout of one half. On a CPU torch's draws a number for each value, on one thread; this draws one for eight."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not self.training:
-            return x
+        if not (self.training and x.is_cpu):
+            return nn.functional.dropout(x, 0.5, self.training)
         noise = torch.randint(2**62, ((x.numel() + 7) // 8,), device=x.device).view(torch.uint8)
         return x * (noise[: x.numel()].view(x.shape) & 2)
 

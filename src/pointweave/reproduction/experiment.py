@@ -16,7 +16,7 @@ from pointweave.reproduction.results import SIZES, Cell, Line, Result, unit_of
 from pointweave.reproduction.sizes import measure_size
 from pointweave.reproduction.tables import Row, Table
 from pointweave.reproduction.trial import Trial, data_digest, with_test_split
-from pointweave.training.job import Job
+from pointweave.training.job import TrainingJob
 
 _THINNINGS = 2, 4, 8
 _HARMLESS = {"seed", "precision", "up", "label", "task"}  # Settings that leave the experiment the paper's.
@@ -34,8 +34,8 @@ class Request:
     devices: int
     skip_bad: bool
 
-    def job(self, dataset: Dataset, recipe: Recipe) -> Job:
-        return Job(dataset, recipe.given(), self.device, self.skip_bad)
+    def job(self, dataset: Dataset, recipe: Recipe) -> TrainingJob:
+        return TrainingJob(dataset, recipe.given(), self.device, self.skip_bad)
 
 
 def _task_of(benchmark: str) -> str | None:

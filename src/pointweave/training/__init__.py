@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from pointweave.data.dataset import Data, Dataset, parse_source
-from pointweave.model import Model, PathLike, load
+from pointweave.inputs import PathLike
+from pointweave.model import Model, load
 from pointweave.recipes import read_recipe
-from pointweave.training.job import Job
+from pointweave.training.job import TrainingJob
 from pointweave.training.launch import launch
 
 
@@ -38,7 +39,7 @@ def train(
     `out` is `runs/<the data's name>` by default. A run that is there goes on if `resume`, and goes if `overwrite`.
     `devices` trains in that many processes on this machine: one for each GPU, or sharing the CPU.
     """
-    job = Job(data, read_recipe(recipe, **settings).given(), device, skip_bad, progress)
+    job = TrainingJob(data, read_recipe(recipe, **settings).given(), device, skip_bad, progress)
     folder = os.fspath(default_folder(data) if out is None else out)
     options: dict[str, Any] = {"out": folder, "resume": resume, "overwrite": overwrite, "tensorboard": tensorboard}
     if devices == 1:

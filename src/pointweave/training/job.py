@@ -41,7 +41,7 @@ class _Loaded(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class TrainingJob:
     data: Data
     settings: dict[str, Any]  # Those of a recipe that were asked for.
     device: str | None = None

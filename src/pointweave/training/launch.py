@@ -14,7 +14,7 @@ import torch
 
 from pointweave.devices import choose_device
 from pointweave.errors import PointweaveError
-from pointweave.training.job import Job
+from pointweave.training.job import TrainingJob
 from pointweave.training.signals import handling_stops, stop
 
 ORDERS, ERROR = "orders.pickle", "error.json"
@@ -36,7 +36,7 @@ def _check_count(devices: int, device: torch.device) -> None:
         raise PointweaveError(f"--devices must be from 1 to {most} on {device}, not {devices!r}")
 
 
-def launch(job: Job, devices: int, options: dict[str, Any]) -> None:
+def launch(job: TrainingJob, devices: int, options: dict[str, Any]) -> None:
     """Call `job.train(**options)` in each process. They meet in a private folder, and talk over loopback."""
     _check_count(devices, choose_device(job.device))
     loopback = "lo0" if sys.platform == "darwin" else "lo"

@@ -97,7 +97,7 @@ def make_plan(
     processes: int,
 ) -> Plan:
     task, training, validation = survey(asked, samples, dataset, start.trained_on if start else _NO_PRINTS)
-    if asked.mix and not task.can_mix:
+    if asked.mix and task.per_point:
         raise PointweaveError(f"--mix is not for {task.name}")
     if len(training) < 2 * processes:
         raise PointweaveError(f"{processes} processes need two clouds each, and there are {len(training)} to train on")
