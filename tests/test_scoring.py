@@ -91,6 +91,9 @@ def test_runs_and_predictions_have_reports_that_replace_no_input(command, segmen
     assert "mug" in (segmenter / "report.html").read_text()
     assert command("predict", segmenter, shapes / "test/lamp", "--report", "page.html")[0] == 0
     assert "lamp_002.ply" in (tmp_path / "page.html").read_text()
+    assert command("eval", segmenter, shapes, "--report", "page.html")[0] == 0
+    (tmp_path / "index.html").write_text("mine")
+    assert "is no page of pointweave's" in command("eval", segmenter, shapes, "--report", "index.html")[2]
     assert "must end in .html" in command("predict", segmenter, "--report", "a.ply", shapes / "test/lamp")[2]
 
 

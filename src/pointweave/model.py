@@ -1,7 +1,8 @@
 """A trained model, as users hold it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
@@ -10,7 +11,7 @@ from pointweave.config import Scores
 from pointweave.data.dataset import Data, open_dataset
 from pointweave.devices import choose_device
 from pointweave.embedding import Features
-from pointweave.errors import PointweaveError, blaming
+from pointweave.errors import PointweaveError
 from pointweave.evaluation import Evaluator
 from pointweave.export import Agreement, export
 from pointweave.inputs import Input, PathLike, Source, is_one, open_job
@@ -75,7 +76,7 @@ class Model:
         `up` is the input's up axis, if it differs from the training data's.
         `votes` and `multi_scale` average several passes. `report` names a page to write, of the least sure answers.
         """
-        predictor, page = self._adapted(up, votes=votes, multi_scale=multi_scale), _page_path(report)
+        predictor, write_page = self._adapted(up, votes=votes, multi_scale=multi_scale), _page_writer(report)
         failures, cases, count = [], list[Case](), 0
         if category is not None:
             predictor.task.choose_category(category, None, "the input")
@@ -95,8 +96,8 @@ class Model:
             keep_worst(cases, case)
             yield source, predictor.task.result(probabilities, prepared, cloud, case)
         yield from failures
-        if page and cases:
-            _write_page(Report("Predictions", self.card, counted(count, "cloud"), cases=cases), page)
+        if write_page and cases:
+            write_page(Report("Predictions", self.card, counted(count, "cloud"), cases=cases))
 
     @overload
     def embed(self, source: Source, *, category: str | None = None, up: str | None = None) -> Features: ...  # type: ignore[overload-overlap]
@@ -132,14 +133,14 @@ class Model:
         `points` shows the network another number of points than it was trained with.
         `robustness` also scores corrupted copies. `report` names a page to write.
         """
-        page, dataset = _page_path(report), open_dataset(data, progress=progress)
+        write_page, dataset = _page_writer(report), open_dataset(data, progress=progress)
         predictor = self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale)
         label = self.card.label if label is None else label
         evaluator = Evaluator(self._checkpoint, predictor, category, label, skip_bad, progress)
         scores, cases = evaluator.run(dataset, robustness)
-        if page:
+        if write_page:
             source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
-            _write_page(Report(dataset.name, self.card, source, scores, cases=cases), page)
+            write_page(Report(dataset.name, self.card, source, scores, cases=cases))
         return scores
 
     def worst_cases(self, data: Data) -> list[Case]:
@@ -161,21 +162,12 @@ class Model:
         return replace(self._predictor, settings=self.card.preprocessing.changed(**changes), **passes)
 
 
-def _page_path(path: PathLike | None) -> Path | None:
-    """Checked before the work. No cloud or model has this suffix, so a slip cannot replace one."""
+def _page_writer(path: PathLike | None) -> Callable[[Report], None] | None:
     if path is None:
         return None
-    if (page := Path(path)).suffix.lower() not in (".html", ".htm"):
-        raise PointweaveError(f"{page}: a report's name must end in .html")
-    with blaming(page.parent):
-        page.parent.mkdir(parents=True, exist_ok=True)
-    return page
+    from pointweave.report.page import report_path, write_report  # Most calls do without its imports.
 
-
-def _write_page(report: Report, path: Path) -> None:
-    from pointweave.report.page import write_report
-
-    write_report(report, path)
+    return partial(write_report, path=report_path(path))
 
 
 def load(source: PathLike, *, device: str | None = None, precision: str = "fp32") -> Model:

@@ -10,7 +10,7 @@ _MARKER = ".pointweave-demo"
 
 
 def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int = 20) -> int:
-    """Generate shapes, train a classifier and a segmenter on them, score and report on both, and label a file. Needs no network.
+    """Generate shapes, train a classifier and a segmenter on them, score both and label a file. Needs no network.
 
     Args:
         out: A folder for the data, the runs and the labelled file. An earlier demo there is replaced.

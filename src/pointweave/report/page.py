@@ -1,10 +1,12 @@
 """The report: one offline page. Every list in it is cut to a length, which keeps it under 10 MB."""
 
+import os
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pointweave.config import ModelCard, Scores
+from pointweave.errors import PointweaveError, blaming
 from pointweave.report.charts import Chart, line_chart
 from pointweave.report.confusion import summarise_confusion
 from pointweave.report.records import Report
@@ -13,6 +15,7 @@ from pointweave.report.saving import saving
 from pointweave.report.scenes import case_scene
 from pointweave.terminal import counted, duration
 
+_MARK = b'<meta name="generator" content="pointweave">'
 _MOST_CASES, _MOST_POINTS = 12, 8192
 _MOST_ROWS, _MOST_SETTINGS, _MOST_CURVES, _MOST_LEVELS = 250, 60, 24, 10
 
@@ -24,6 +27,19 @@ _METRICS = {
     "calibration_error": ("Calibration error", "gap between confidence and accuracy"),
 }
 _TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
+
+
+def report_path(name: str | os.PathLike[str]) -> Path:
+    """Checked before the work. A report replaces an earlier one, and nothing else."""
+    if (path := Path(name)).suffix.lower() not in (".html", ".htm"):
+        raise PointweaveError(f"{path}: a report's name must end in .html")
+    with blaming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if path.exists():
+            with path.open("rb") as file:
+                if _MARK not in file.read(1024):
+                    raise PointweaveError(f"{path}: exists, and is no page of pointweave's; choose another name")
+    return path
 
 
 def write_report(report: Report, path: Path) -> None:
@@ -86,7 +102,7 @@ def _model(card: ModelCard, noun: str, history: list[dict[str, float]]) -> dict[
         "input": ", ".join([counted(card.preprocessing.points, "point"), *card.preprocessing.features]),
         "up axis": card.preprocessing.up,
         "checkpoint from epoch": card.scores.get("epoch"),
-        "training time": duration(sum(row.get("seconds", 0) for row in history)) if history else None,
+        "training time": duration(history[-1].get("seconds", 0)) if history else None,
     }
     return _settings(facts)
 

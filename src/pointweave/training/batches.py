@@ -1,6 +1,5 @@
 """The batch of each step. It depends on the seed and the step alone, so a run can resume anywhere."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -44,14 +43,16 @@ class Batches:
         size = len(plan.training) * self._length * (4 * settings.channels + 8)
         fits = size * (processes if plan.device.type == "cpu" else 1) < _MEMORY_SHARE * free_memory(plan.device)
         self._held = self._fetch(plan.training) if fits else None
-        self._members = lru_cache(1)(self._shuffle)
+        self._epoch, self._members = -1, tuple[Tensor, ...]()
 
     def draw(self, step: int, points: int) -> Batch:
         """Also seeds the device's random numbers, for dropout."""
         plan, (epoch, place) = self._plan, divmod(step, self._plan.steps_per_epoch)
         random = np.random.default_rng([plan.recipe.seed, step, self._rank])
         seed_device(plan.device, int(random.integers(2**62)))
-        members = self._members(epoch)[place][self._rank :: self._processes]
+        if epoch != self._epoch:
+            self._epoch, self._members = epoch, self._shuffle(epoch)
+        members = self._members[place][self._rank :: self._processes]
         if self._held:
             pools = _Pools(*(None if values is None else values[members] for values in self._held))  # type: ignore[arg-type]
         else:

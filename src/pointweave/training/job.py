@@ -78,10 +78,8 @@ class TrainingJob:
         return _Loaded(dataset, store, samples)
 
     def task(self) -> str:
-        with self.planned(Recipe.of(**self.settings).changed(time=None), Team(choose_device(self.device))) as (
-            plan,
-            *_,
-        ):
+        asked = Recipe.of(**self.settings).changed(time=None)
+        with self.planned(asked, Team(choose_device(self.device))) as (plan, _, _):
             return plan.task.name
 
     def estimate(self) -> tuple[float, float]:

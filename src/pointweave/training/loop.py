@@ -42,9 +42,8 @@ class Loop:
         with handling_stops(lambda number: setattr(self, "_signal", number)):
             while progress.step < plan.steps:
                 epoch = progress.step // plan.steps_per_epoch + 1
-                self._loss += self._learner.step(
-                    self._batches.draw(progress.step, plan.points_in(epoch)), progress.step
-                )
+                batch = self._batches.draw(progress.step, plan.points_in(epoch))
+                self._loss += self._learner.step(batch, progress.step)
                 progress.step += 1
                 after_step()
                 if progress.step == epoch * plan.steps_per_epoch:

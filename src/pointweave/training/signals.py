@@ -10,7 +10,9 @@ from contextlib import contextmanager
 def handling_stops(handler: Callable[[int], None]) -> Iterator[None]:
     """Only the main thread gets signals. A second Ctrl-C acts at once, but schedulers repeat SIGTERM."""
     is_main = threading.current_thread() is threading.main_thread()
-    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM) if is_main}
+    before = {
+        number: signal.getsignal(number) or signal.SIG_DFL for number in (signal.SIGINT, signal.SIGTERM) if is_main
+    }
 
     def handle(number: int, _: object) -> None:
         if number == signal.SIGINT:
