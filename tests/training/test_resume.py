@@ -79,7 +79,7 @@ def test_other_kinds_of_run_resume_to_the_byte(shapes, tmp_path, monkeypatch, mo
 
 
 def test_a_run_killed_at_any_moment_resumes_to_the_byte(shapes, unbroken, tmp_path, tries):
-    """The child saves after every step. Every other kill waits for a file to be half written."""
+    """The child saves after every step. The kill comes during a random write, or every other time a little later."""
     program = (
         "import sys, pointweave as pw; from pointweave.training import loop;"
         "loop._SAVING_INTERVAL, loop._SAVING_SHARE = 0, 1;"
@@ -87,13 +87,14 @@ def test_a_run_killed_at_any_moment_resumes_to_the_byte(shapes, unbroken, tmp_pa
     )
     for attempt in tries:
         run, chance = tmp_path / str(attempt), random.Random(attempt)
-        for during_save in False, True:
-            with subprocess.Popen([sys.executable, "-c", program, run], stderr=subprocess.PIPE, text=True) as child:
-                assert child.stderr.readline().startswith("Task")
-                time.sleep(chance.uniform(0, 0.3 if during_save else 0.6))
-                while during_save and child.poll() is None and not list(run.glob(".*.tmp.*")):
-                    pass
-                child.kill()
+        with subprocess.Popen([sys.executable, "-c", program, run]) as child:
+            writes, last = set(), chance.randint(1, 9)
+            while len(writes) < last and child.poll() is None:
+                writes.update(run.glob(".*.tmp.safetensors"))
+                time.sleep(0.001)
+            time.sleep(chance.uniform(0, 0.1) * (attempt % 2))
+            child.kill()
+        assert child.returncode == -signal.SIGKILL
         pw.train(shapes, out=run, resume=True, **SETTINGS)
         assert model_bytes(run) == model_bytes(unbroken)
         assert sorted(os.listdir(run)) == sorted(os.listdir(unbroken))  # noqa: PTH208
