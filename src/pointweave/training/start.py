@@ -21,8 +21,9 @@ def settle_network(asked: Recipe) -> tuple[Recipe, Checkpoint | None]:
             raise PointweaveError(
                 f"--{name} {given} does not fit --init {asked.init}, which has {value or 'the default'}"
             )
-    height = start.card.preprocessing.height if asked.height is None else asked.height
-    return asked.changed(**fixed, height=height), start
+    learnt = start.card.preprocessing
+    height = learnt.height if asked.height is None else asked.height
+    return asked.changed(**fixed, height=height, points=asked.points or learnt.points), start
 
 
 def first_network(plan: Plan) -> Network:
