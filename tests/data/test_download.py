@@ -134,13 +134,13 @@ def test_bad_mirrors_are_passed_over_and_each_has_its_own_checksum(server, offer
 def test_when_all_fail_each_cause_is_named_and_nothing_is_kept(server, offer, dead, folder, command):
     wrong, gone = server.mirror("wrong.zip", ARCHIVE + b"!", ARCHIVE), server.mirror("gone.zip", None, ARCHIVE)
     offer(dead, server.mirror("cut.zip"), wrong, gone, server.mirror("page.zip", b"<html>"))
-    status, _, err = command("inspect", "modelnet40")
+    status, _, err = command("inspect", ":modelnet40")
     causes = ["refused", "cut short", "does not match", "404", "not a zip", "local copy"]
     assert status == 1
     assert all(cause in line for cause, line in zip(causes, err.splitlines()[-6:], strict=True)), err
     assert contents(folder) == set()
     offer(server.mirror("a.zip"))
-    assert "Release: the whole of modelnet40; Y up" in command("inspect", "modelnet40")[1]
+    assert "Release: the whole of modelnet40; Y up" in command("inspect", ":modelnet40")[1]
 
 
 def test_a_stalled_mirror_is_given_up(server, offer, monkeypatch):
