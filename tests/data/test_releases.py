@@ -227,6 +227,7 @@ def test_other_data_in_an_official_layout_keeps_all_its_rows():
     assert counts() == [("airplane", 8), ("bathtub", 8)]
     put(root / "shape_names.txt", "nut\nbolt\n")
     assert counts() == [("nut", ROWS), ("bolt", ROWS)]
+    assert open_dataset(root).up is None
 
 
 @partial

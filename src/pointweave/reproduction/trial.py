@@ -61,9 +61,7 @@ class Trial:
     @property
     def folder(self) -> Path:
         words = [self.recipe.model, *(f"{name}-{value}" for name, value in self.recipe.network_options.items())]
-        digest = _digest(
-            (self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.model_dump().items()))
-        )
+        digest = _digest((self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.given().items())))
         return self.out / "runs" / self.dataset.name / "-".join([*map(str, words), f"seed{self.recipe.seed}", digest])
 
     def known_scores(self, test: dict[str, Any]) -> Scores | None:
@@ -81,7 +79,7 @@ class Trial:
         thinned = (
             {"points": max(model.card.preprocessing.points // test["thinning"], 1)} if "thinning" in test else test
         )
-        scores = model.evaluate(self.dataset, skip_bad=options["skip_bad"], **thinned)
+        scores = model.evaluate(self.dataset, up=self.recipe.up, skip_bad=options["skip_bad"], **thinned)
         with blaming(self.folder), atomic_path(self._scores_file(test)) as temporary:
             temporary.write_text(json.dumps(scores))
         return scores

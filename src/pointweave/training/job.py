@@ -19,6 +19,7 @@ from pointweave.data.dataset import Data, Dataset, open_dataset
 from pointweave.data.samples import Sample, Store
 from pointweave.devices import choose_device, explaining_memory, seed_device
 from pointweave.errors import PointweaveError
+from pointweave.io.failures import warn
 from pointweave.report.records import Report
 from pointweave.terminal import progress_bar, say, track
 from pointweave.training.cost import MEMORY_REMEDY, Pace, check_memory, epochs_within
@@ -70,6 +71,8 @@ class TrainingJob:
             entries, recipe = [entry for entry in dataset.entries if entry.split != "test"], fit_to(asked, dataset)
             if all(entry.split == "val" for entry in entries):
                 raise PointweaveError(f"{dataset.root}: has no training files, only validation or test ones")
+            if dataset.up not in (None, recipe.up):
+                warn(dataset.root, f"this release has {dataset.up} up, so eval will need --up {recipe.up} too")
             first_rows = recipe.points if recipe.first_rows else None
             store = stack.enter_context(Store(dataset, reading_settings(recipe), recipe.label, first_rows))
             samples, problems = store.load(track(entries, "Reading", self.progress and speaks))

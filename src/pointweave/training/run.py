@@ -21,16 +21,14 @@ from pointweave.report.page import write_report
 from pointweave.report.records import Report
 from pointweave.training.state import Progress
 
-_REPORT_FILE = "report.html"
+_FILES = MODEL_FILE, "state.safetensors", "recipe.toml", "metrics.csv", "report.html"
 _PROGRESS = "progress"
 
 
 class Run:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._lock = folder, FileLock(folder / ".lock", timeout=0)
-        self.model, self._state, self._recipe, self._metrics = (
-            folder / name for name in (MODEL_FILE, "state.safetensors", "recipe.toml", "metrics.csv")
-        )
+        self.folder, self._lock = folder, FileLock(folder / ".pointweave.lock", timeout=0)
+        self.model, self._state, self._recipe, self._metrics, self._report = (folder / name for name in _FILES)
         self._made: list[Path] = []
         self._has_state = self._has_model = False  # Of this run, and not of one that it overwrites.
 
@@ -49,7 +47,7 @@ class Run:
                 half_written.unlink()
             if resume and self._state.exists():
                 return self._read_state()
-            if not overwrite and any(path.exists() for path in (self.model, self._state, self._recipe, self._metrics)):
+            if not overwrite and any((self.folder / name).exists() for name in _FILES):
                 choices = "give --resume or --overwrite" if self._state.exists() else "give --overwrite"
                 raise PointweaveError(f"{self.folder}: already holds a run; choose another --out, or {choices}")
         return None
@@ -67,7 +65,7 @@ class Run:
     def finish(self, progress: Progress, report: Report) -> None:
         """The state keeps only what tells this run from another."""
         with _explaining_full_disk():
-            write_report(report, self.folder / _REPORT_FILE)
+            write_report(report, self._report)
         self.save_state(progress.model_copy(update={"finished": True}), {})
 
     def save_model(self, checkpoint: Checkpoint, start: Progress) -> None:
@@ -77,7 +75,7 @@ class Run:
         with _explaining_full_disk():
             write_checkpoint(checkpoint, self.model)
         if not self._has_model:
-            (self.folder / _REPORT_FILE).unlink(missing_ok=True)
+            self._report.unlink(missing_ok=True)
             with self._replacing(self._recipe) as temporary:
                 settings = {name: value for name, value in start.recipe.items() if value is not None}
                 temporary.write_text(tomli_w.dumps(settings), "utf-8")

@@ -20,7 +20,7 @@ class Release:
     benchmark: Benchmark
     root: Path
     entries: list[Entry]
-    up: Axis
+    up: Axis | None  # Not known for other data that borrows the layout.
     is_whole: bool
 
 
@@ -63,7 +63,7 @@ def _release(root: Path, benchmark: Benchmark, listing: Listing) -> Release:
         entries = [replace(entry, official=False) if isinstance(entry, ReleaseEntry) else entry for entry in entries]
     if flaw:
         warn(root, f"is not the whole of {benchmark.name}, so scores do not compare with published ones: {flaw}")
-    return Release(benchmark, root, entries, listing.up, is_whole=not flaw)
+    return Release(benchmark, root, entries, None if foreign else listing.up, is_whole=not flaw)
 
 
 def _wrong_size(benchmark: Benchmark, listing: Listing) -> str | None:
