@@ -93,7 +93,7 @@ class Experiment:
             unscored = [(x, test) for x in self._trials(row) for test in self._tests(row) if not x.known_scores(test)]
             if unscored:
                 training, each = self.request.job(self.dataset, unscored[0][0].recipe).estimate()
-                folders = {trial.folder for trial, _ in unscored} - counted
+                folders = {trial.folder for trial, _ in unscored if not trial.is_trained} - counted
                 passes = sum(5 if test.get("multi_scale") else 1 / test.get("thinning", 1) for _, test in unscored)
                 tests = sum(entry.split == "test" for entry in self.dataset.entries)
                 total += len(folders) * training / self.request.devices + passes * tests * each

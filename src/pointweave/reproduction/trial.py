@@ -64,6 +64,10 @@ class Trial:
         digest = _digest((self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.given().items())))
         return self.out / "runs" / self.dataset.name / "-".join([*map(str, words), f"seed{self.recipe.seed}", digest])
 
+    @property
+    def is_trained(self) -> bool:
+        return any(self.folder.glob(f"scores-{self.data_digest}-*"))
+
     def known_scores(self, test: dict[str, Any]) -> Scores | None:
         with blaming(path := self._scores_file(test), ValueError):
             return json.loads(path.read_text()) if path.exists() else None
@@ -72,7 +76,7 @@ class Trial:
         """Train, or go on training, unless they are known. `options` are `train`'s."""
         if (scores := self.known_scores(test)) is not None:
             return scores
-        if not any(self.folder.glob(f"scores-{self.data_digest}-*")):
+        if not self.is_trained:
             say(f"\n{self.folder}")
             train(self.dataset, out=self.folder, resume=True, **options, **self.recipe.given())
         model = load(self.folder, device=options["device"])
