@@ -1,6 +1,7 @@
 """The processes that train together. There is one, unless a launcher such as torchrun started more."""
 
 import atexit
+import gc
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported later, its default arguments would hold on to the group.
 from torch import nn
 
 from pointweave.errors import PointweaveError
@@ -94,14 +96,21 @@ class _Many(Team):
         self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
         self.leads_machine = self._accelerator.is_local_main_process
         self._hosts = dist.new_group(backend="gloo", timeout=_PATIENCE)  # Talk that does not wait for a GPU.
-        atexit.register(self._accelerator.end_training)
+        atexit.register(self._disband)
+
+    def _disband(self) -> None:
+        """Gloo's threads end with the last reference to their group. One that outlives Python aborts the process."""
+        self._accelerator.end_training()
+        del self._hosts
+        gc.unfreeze()
+        gc.collect()
 
     @contextmanager
     def sharing(self) -> Iterator[Callable[[nn.Module], nn.Module]]:
         try:
             yield self._accelerator.prepare
         finally:
-            self._accelerator.free_memory()  # Or gloo aborts at exit.
+            self._accelerator.free_memory()
 
     def align(self, network: nn.Module) -> None:
         for values in network.buffers():
