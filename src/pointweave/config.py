@@ -17,6 +17,7 @@ Axis = Literal["x", "y", "z"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Label = int | str  # As it stands in users' files.
 Scores = dict[str, Any]
+SCORE_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
 
 FEATURE_WIDTHS = {"normals": 3, "colour": 3, "intensity": 1}  # In the order of the network's channels.
 

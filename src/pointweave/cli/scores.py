@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pointweave.config import ModelCard, Scores
+from pointweave.config import SCORE_TABLES, ModelCard, Scores
 from pointweave.terminal import counted, show
 
 _HEADLINES = {
@@ -11,7 +11,6 @@ _HEADLINES = {
     "instance_miou": "instance mIoU",
     "class_miou": "class mIoU",
 }
-_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
 
 
 def summarise(scores: Scores) -> str:
@@ -20,8 +19,8 @@ def summarise(scores: Scores) -> str:
 
 
 def describe_scores(scores: Scores) -> None:
-    name = next(name for name in _TABLES if scores.get(name))
-    show(f"{_TABLES[name]}:")
+    name = next(name for name in SCORE_TABLES if scores.get(name))
+    show(f"{SCORE_TABLES[name]}:")
     for subject, score in scores[name].items():
         show(f"  {score:.3f}  {subject}")
     source = f"Split {scores['split']}" if scores["split"] else "Whole folder"

@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pointweave.config import ModelCard, Scores
+from pointweave.config import SCORE_TABLES, ModelCard, Scores
 from pointweave.errors import PointweaveError, blaming
 from pointweave.report.charts import Chart, line_chart
 from pointweave.report.confusion import summarise_confusion
@@ -26,7 +26,6 @@ _METRICS = {
     "mean_class_accuracy": ("Mean class accuracy", "each class counts alike"),
     "calibration_error": ("Calibration error", "gap between confidence and accuracy"),
 }
-_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
 
 
 def report_path(name: str | os.PathLike[str]) -> Path:
@@ -61,7 +60,7 @@ def write_report(report: Report, path: Path) -> None:
         confusion=scores.get("confusion") and summarise_confusion(scores["confusion"], names),
         tables=[
             (title, sorted(scores[key].items(), key=lambda row: row[1])[:_MOST_ROWS], len(scores[key]))
-            for key, title in _TABLES.items()
+            for key, title in SCORE_TABLES.items()
             if scores.get(key)
         ],
         scenes=[case_scene(case, names, labels).thinned(_MOST_POINTS) for case in report.cases[:_MOST_CASES]],
