@@ -39,6 +39,28 @@ def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
     assert loss.isfinite()
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="only CUDA records steps")
+@pytest.mark.parametrize("optimizer", ["muon", "sgd"])
+def test_replayed_steps_are_the_plain_ones(optimizer, backend, data, monkeypatch):
+    recipe = Recipe.of(task="classification", precision="fp32", optimizer=optimizer, mix=0.5, epochs=2, **SMALL)
+    with TrainingJob(data, {}, progress=False).planned(recipe, Team(torch.device("cuda"))) as (plan, _, store):
+        replayed, plain, batches = Learner(plan), Learner(plan), Batches(plan, store, 0, 1)
+        monkeypatch.setattr(plain, "_replay", None)
+        for step in range(plan.steps):
+            # Each step starts from one state, as gradients are added in no fixed order and the two would drift apart.
+            before = {name: values.clone() for name, values in replayed.state().items()}
+            plain.restore({name: values.clone() for name, values in before.items()})
+            losses = [learner.step(batches.draw(step, 64), step) for learner in (replayed, plain)]
+            torch.testing.assert_close(*losses, rtol=1e-4, atol=0)
+            for kind in "weight", "running_mean":
+                names = [name for name in before if name.endswith(kind)]
+                ours, theirs = (
+                    torch.cat([(s[n] - before[n]).flatten() for n in names]) for s in (replayed.state(), plain.state())
+                )
+                assert (ours - theirs).norm() < 0.05 * theirs.norm()
+        assert replayed._replay._recordings
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 @pytest.mark.parametrize("task", TASKS)
 def test_a_short_run_learns_and_its_model_loads_on_the_cpu(task, precision, backend, data, device, tmp_path):

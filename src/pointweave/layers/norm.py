@@ -13,6 +13,7 @@ class Norm(nn.Module):
 
     running_mean: Tensor
     running_var: Tensor
+    momentum: float | Tensor
 
     def __init__(self, channels: int, slope: float, *, momentum: float = 0.1, eps: float = 1e-5) -> None:
         super().__init__()

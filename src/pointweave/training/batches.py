@@ -20,7 +20,7 @@ class Batch(NamedTuple):
     clouds: Tensor
     targets: Tensor
     categories: Tensor | None
-    foreign: float  # The share of each cloud that comes from the one before it.
+    foreign: Tensor  # The share of each cloud that comes from the one before it.
 
 
 class _Pools(NamedTuple):
@@ -63,7 +63,8 @@ class Batches:
         clouds = to_model_units(
             mix(views, points - foreign) if foreign else views, pools.radii, plan.card.preprocessing
         )
-        return Batch(clouds, plan.task.of_rows(pools.targets, rows), pools.categories, foreign / points)
+        share = clouds.new_full((), foreign / points)
+        return Batch(clouds, plan.task.of_rows(pools.targets, rows), pools.categories, share)
 
     def _shuffle(self, epoch: int) -> tuple[Tensor, ...]:
         order = torch.from_numpy(

@@ -14,6 +14,7 @@ from pointweave.models import Network
 from pointweave.training.batches import Batch
 from pointweave.training.optimizer import make_optimizers
 from pointweave.training.plan import Plan
+from pointweave.training.replay import Replay
 from pointweave.training.schedule import rate_factor
 from pointweave.training.start import first_network
 
@@ -24,30 +25,40 @@ class _Objective(nn.Module):
     def __init__(self, network: Network, plan: Plan) -> None:
         super().__init__()
         self.network, self.plan = network, plan
+        self._heads = torch.compile(network.heads, dynamic=False) if plan.recipe.compile else network.heads
 
     def forward(self, batch: Batch) -> Tensor:
         task, recipe = self.plan.task, self.plan.recipe
         # Accelerate's own precision is global to the process, and could not differ between two runs.
         with autocast(self.plan.device, recipe.precision):
-            heads = self.network.heads(batch.clouds, batch.categories)
+            heads = self._heads(batch.clouds, batch.categories)
 
         def loss(targets: Tensor) -> Tensor:
             losses = [task.loss(logits, targets, batch.categories, recipe.label_smoothing) for logits in heads.logits]
             return torch.stack(losses).mean()
 
         own = loss(batch.targets)
-        return (own.lerp(loss(batch.targets.roll(1)), batch.foreign) if batch.foreign else own) + heads.penalty
+        return (own.lerp(loss(batch.targets.roll(1)), batch.foreign) if recipe.mix else own) + heads.penalty
 
 
 class Learner:
     def __init__(self, plan: Plan, share: Callable[[nn.Module], nn.Module] = lambda module: module) -> None:
         self._plan, self._network = plan, first_network(plan).train()
-        self._objective = share(_Objective(self._network, plan))
+        self._objective = share(objective := _Objective(self._network, plan))
         self._average = deepcopy(self._network) if plan.recipe.average else None
-        self._norms = [layer for layer in self._network.modules() if isinstance(layer, Norm)]
+        self._averages, self._latest = (list(network.state_dict().values()) for network in (self.result, self._network))
         self._optimizers = make_optimizers(self._network, plan.recipe)
         self._peaks = [group["lr"] for group in self._groups()]
         self._scaler = torch.GradScaler(plan.device.type, enabled=plan.recipe.precision == "fp16")
+        # What the schedule changes is held in tensors, so that a compiled or recorded step follows it.
+        self._momentum = torch.ones((), device=plan.device)
+        for layer in self._network.modules():
+            if isinstance(layer, Norm):
+                layer.momentum = self._momentum
+        for group in self._groups():
+            group["lr"] = torch.zeros((), device=plan.device)
+        is_alone = self._objective is objective
+        self._replay = Replay(plan.device) if plan.device.type == "cuda" and is_alone else None
 
     @property
     def result(self) -> Network:
@@ -56,24 +67,28 @@ class Learner:
 
     def step(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, on the device: nothing here waits for it."""
-        recipe = self._plan.recipe
         self._schedule(step)
-        loss = self._objective(batch)
+        loss = self._replay.run(self._update, batch) if self._replay else self._update(batch)
+        if self._average:
+            span = max(self._plan.recipe.average * (step + 1), 1)  # It lengthens, so that the start is soon forgotten.
+            torch._foreach_lerp_(self._averages, self._latest, 1 / span)
+        return loss
+
+    def _update(self, batch: Batch) -> Tensor:
+        recipe, loss = self._plan.recipe, self._objective(batch)
         self._scaler.scale(loss).backward()
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
         if recipe.clip:
             nn.utils.clip_grad_norm_(self._network.parameters(), recipe.clip)
         fused, *others = self._optimizers
+        for group in fused.param_groups:  # Torch wants this said while a graph is recorded, and warns of it otherwise.
+            group["capturable"] = loss.is_cuda and torch.cuda.is_current_stream_capturing()
         self._scaler.step(fused)  # It skips an overflow on the device. For the others, the scaler would wait.
         for optimizer in others:
             optimizer.step()
         self._scaler.update()
         self._network.zero_grad()
-        if self._average:
-            span = max(recipe.average * (step + 1), 1)  # It lengthens, so that the start is soon forgotten.
-            averages, latest = (list(network.state_dict().values()) for network in (self._average, self._network))
-            torch._foreach_lerp_(averages, latest, 1 / span)
         return loss.detach()
 
     def _groups(self) -> list[dict[str, Any]]:
@@ -83,10 +98,9 @@ class Learner:
         if not self._network.training:
             self._network.train()
         for group, peak in zip(self._groups(), self._peaks, strict=True):
-            group["lr"] = peak * rate_factor(self._plan.recipe, step, self._plan.steps)
+            group["lr"].fill_(peak * rate_factor(self._plan.recipe, step, self._plan.steps))
         # A plain mean at first, so that a short run's batch norms hold no trace of their arbitrary start.
-        for layer in self._norms:
-            layer.momentum = max(1 / (step + 1), 0.1)
+        self._momentum.fill_(max(1 / (step + 1), 0.1))
 
     def state(self) -> dict[str, Tensor]:
         parts = {"network": self._network.state_dict(), "average": self._average.state_dict() if self._average else {}}
