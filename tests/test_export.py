@@ -98,6 +98,12 @@ def test_every_network_agrees_with_predict(variant, task, tries):
     assert check.check_graph(graph, Predictor.of(checkpoint.card, checkpoint.network)).median_error < 1e-4
 
 
+def test_estimated_normals_and_alignment_agree_with_predict():
+    checkpoint = checkpoint_of("ctnet", "segmentation", features="colour", estimate_normals=True, align=True)
+    predictor = Predictor.of(checkpoint.card, checkpoint.network)
+    assert check.check_graph(build_graph(checkpoint), predictor).median_error < 1e-4
+
+
 @pytest.mark.parametrize("count", [1, 2, 19, 96, 97, 4096, 4097])
 def test_classifier_takes_any_count_in_survey_coordinates(classifier, count):
     model, graph = classifier

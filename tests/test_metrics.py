@@ -46,6 +46,14 @@ def test_loss_is_cross_entropy_among_the_categorys_parts_on_labelled_points():
     torch.testing.assert_close(*(torch.autograd.grad(x, logits)[0] for x in (loss, wanted)))
 
 
+def test_balance_weighs_each_point_by_its_parts_size_in_its_own_cloud():
+    task = Segmentation(Vocabulary(labels=(0, 1), names=("a", "b")))
+    logits, target = torch.randn(2, 5, 2), torch.tensor([[0, 0, 0, 0, 1], [0, -1, -1, -1, -1]])
+    weights = torch.tensor([[0.5, 0.5, 0.5, 0.5, 1], [1, 0, 0, 0, 0]])
+    losses = torch.nn.functional.cross_entropy(logits.mT, target, ignore_index=-1, reduction="none")
+    torch.testing.assert_close(task.loss(logits, target, None, 0, 0.5), (losses * weights).sum() / 4)
+
+
 def test_calibration_error_and_confusion():
     answers = [(0, 0, 0.9), (0, 1, 0.9), (1, 1, 0.5), (1, 1, 0.5)]  # Too sure by 0.4, and too unsure by 0.5.
     scores = classification_scores([tally(*map(torch.tensor, answer)) for answer in answers], "ab")

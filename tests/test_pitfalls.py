@@ -323,7 +323,7 @@ def test_normals_stay_unit_and_perpendicular_when_turned_and_stretched():
     along = torch.tensor([[1.0, -1, 0], [2, 0, -1]])
     plane = torch.cat([torch.randn(50, 2) @ along, (torch.tensor([1.0, 1, 2]) / 6**0.5).expand(50, 3)], 1)
     recipe = Recipe.of(features="normals", rotation="any", stretch=2, jitter=0)
-    points, normals = augment(plane.expand(8, 50, 6), recipe).split(3, -1)
+    points, normals = augment(plane.expand(8, 50, 6), recipe, True).split(3, -1)
     assert (normals - plane[:, 3:]).norm(dim=-1).min() > 0.01
     torch.testing.assert_close(normals.norm(dim=-1), torch.ones(8, 50))
     torch.testing.assert_close((points * normals).sum(-1), torch.zeros(8, 50))

@@ -1,6 +1,7 @@
 """The recipe and the model card: frozen, validated, and free of torch."""
 
 import os
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -31,6 +32,10 @@ def _parse_features(value: Any) -> tuple[str, ...]:
 
 
 Features = Annotated[tuple[str, ...], BeforeValidator(_parse_features)]
+
+
+def _channels_of(features: Iterable[str]) -> list[str]:
+    return [f"{name}{i}" for name in features for i in range(FEATURE_WIDTHS[name])]
 
 
 def _as_text(value: Any) -> Any:
@@ -121,6 +126,10 @@ class Recipe(_Settings):
     """tcenet: max, mean or sum over the encoder's six channels."""
     height: bool | None = None
     """Also show the network each point's height above the lowest."""
+    estimate_normals: bool | None = None
+    """Also show it normals worked out from the points. By default to segment, unless --features has the files' own."""
+    align: bool | None = None
+    """Turn each cloud to its principal axes. By default with --rotation any."""
 
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """muon takes the inner weight matrices, and leaves the rest to AdamW. sgd has a momentum of 0.9."""
@@ -136,6 +145,8 @@ class Recipe(_Settings):
     """The greatest norm of a step's gradient. 0 does not clip."""
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of each target spread over all classes."""
+    balance: Share = 0.5
+    """Segmentation: a point's loss is divided by its part's size to this power, so that small parts are learnt too."""
     average: Share = 0.0
     """Keep a moving average of the weights, over this share of the run. 0 keeps the weights themselves."""
     growth: Annotated[float, Field(ge=1)] = 1.0
@@ -168,16 +179,26 @@ class Preprocessing(_Settings):
     radius: Annotated[float, Field(gt=0)] | None = None  # The size that becomes 1; None scales each cloud by its own.
     intensity: Annotated[float, Field(gt=0)] = 1.0  # The intensity that becomes 1.
     height: bool = False
+    estimate_normals: bool = False
+    align: bool = False
+
+    @property
+    def has_normals(self) -> bool:
+        """Whether the network takes any, the files' own or estimated."""
+        return self.estimate_normals or "normals" in self.features
+
+    @property
+    def file_channels(self) -> list[str]:
+        return [*"xyz", *_channels_of(self.features)]
 
     @property
     def channels(self) -> int:
-        """Of a file's points. The network may take their height as well."""
-        return 3 + sum(FEATURE_WIDTHS[name] for name in self.features)
+        return len(self.file_channels)
 
     @property
     def network_channels(self) -> list[str]:
-        features = [f"{name}{i}" for name in self.features for i in range(FEATURE_WIDTHS[name])]
-        return [*"xyz", *features, *["height"] * self.height]
+        estimated = _channels_of(["normals"] * self.estimate_normals)
+        return [*"xyz", *estimated, *_channels_of(self.features), *["height"] * self.height]
 
 
 class Vocabulary(_Settings):

@@ -1,7 +1,8 @@
 """From pools to probabilities, in batches, holding only a few clouds at a time."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from typing import Generic, Self, TypeVar
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from pointweave.config import ModelCard, Preprocessing
 from pointweave.data.augmentation import deform
-from pointweave.data.preprocessing import to_model_units, view_rows
+from pointweave.data.preprocessing import to_model_units, view_rows, with_normals
 from pointweave.devices import autocast, explaining_memory
 from pointweave.errors import PointweaveError
 from pointweave.models.network import Embedding, Network
@@ -65,7 +66,7 @@ class Predictor:
 
     def embed(self, job: Job[T], count: int) -> Embedding:
         """The features (D,) of the pool's first view, and those (n, D') of the rows in its first `count` views."""
-        views = job.pool[view_rows(len(job.pool), self.settings.points, count)]
+        views = with_normals(job.pool, self.settings)[view_rows(len(job.pool), self.settings.points, count)]
         radii, categories = self._facts([job] * count)
         with torch.no_grad(), autocast(self._device, self.precision):
             shape, points = self.network.features(self._clouds(views, radii), categories)
@@ -91,6 +92,7 @@ class Predictor:
         return to_model_units(views, radii, self.settings).to(self._device)
 
     def _answer(self, jobs: list[Job[T]]) -> list[Tensor]:
+        jobs = [replace(job, pool=with_normals(job.pool, self.settings)) for job in jobs]
         passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
         totals = self._pass(jobs, *passes[0])
         for vote, scale in passes[1:]:
@@ -98,20 +100,24 @@ class Predictor:
         return [total.div_(len(passes)) for total in totals]
 
     def _pass(self, jobs: list[Job[T]], vote: int, scale: float) -> list[Tensor]:
-        counts, orders = [self._views(job) for job in jobs], [_order(len(job.pool), vote) for job in jobs]
-        views = torch.cat(
-            [
-                job.pool[order[view_rows(len(order), self.settings.points, count)]]
-                for job, order, count in zip(jobs, orders, counts, strict=True)
-            ]
-        )
+        cuts = [self._cut(job, vote) for job in jobs]
+        views = torch.cat(cuts)
         if vote or scale != 1:
             stretch = _stretch(vote if self.settings.radius is None else 0)
-            views = deform(views, scale * stretch, None, "normals" in self.settings.features)
+            views = deform(views, scale * stretch, None, self.settings.has_normals)
         with torch.no_grad(), autocast(self._device, self.precision), explaining_memory("try --device cpu"):
             owners = [job for job in jobs for _ in range(self._views(job))]
             probabilities = self.probabilities(views, *self._facts(owners)).cpu()
-        return [self.task.join(own, order) for own, order in zip(probabilities.split(counts), orders, strict=True)]
+        return list(map(self._join, jobs, cuts, probabilities.split([len(cut) for cut in cuts])))
+
+    def _cut(self, job: Job[T], vote: int) -> Tensor:
+        size = len(job.pool)
+        return job.pool[_order(size, vote)[view_rows(size, self.settings.points, self._views(job))]]
+
+    def _join(self, job: Job[T], views: Tensor, probabilities: Tensor) -> Tensor:
+        """Every view has a say on every point, which evens out the chance of what each one saw."""
+        says = map(partial(self.task.extend, pool=job.pool[:, :3].contiguous()), probabilities, views[..., :3])
+        return reduce(Tensor.add_, says) / len(views)
 
 
 def _order(size: int, vote: int) -> Tensor:

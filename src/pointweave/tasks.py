@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave import metrics
+from pointweave import metrics, ops
 from pointweave.config import Label, Scores, TaskName, Vocabulary
 from pointweave.data.dataset import Dataset
 from pointweave.data.preprocessing import Prepared
@@ -72,12 +72,12 @@ class Task(ABC):
         """How many views of a pool a prediction needs."""
 
     @abstractmethod
-    def join(self, probabilities: Tensor, order: Tensor) -> Tensor:
-        """From the probabilities of the views of a pool, in that `order`, to those of the cloud or of each row."""
+    def extend(self, probabilities: Tensor, view: Tensor, pool: Tensor) -> Tensor:
+        """What a view (n, 3) with these probabilities says of its cloud, or of each point of its pool (P, 3)."""
 
     @abstractmethod
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
-        """The class number and confidence of `cloud`, or of each of its points, from the joined probabilities."""
+        """The class number and confidence of `cloud`, or of each of its points, from all views' probabilities."""
 
     @abstractmethod
     def result(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud, case: Case) -> Prediction: ...
@@ -113,14 +113,23 @@ class Task(ABC):
             logits = logits.masked_fill(self._barred(logits.device)[categories, None], -torch.inf)
         return logits.float().log_softmax(-1)
 
-    def loss(self, logits: Tensor, target: Tensor, categories: Tensor | None, smoothing: float) -> Tensor:
-        """Cross-entropy, smoothed over the allowed classes only, and averaged over what is labelled."""
+    def loss(
+        self, logits: Tensor, target: Tensor, categories: Tensor | None, smoothing: float, balance: float = 0.0
+    ) -> Tensor:
+        """Cross-entropy, smoothed over the allowed classes only, and averaged over what is labelled.
+
+        A point's weight is the size of its part, in its cloud, to the power of `-balance`.
+        """
         logs = self.log_probabilities(logits, categories)
         allowed = logs != -torch.inf
-        hit = logs.gather(-1, target.clamp_min(0)[..., None])[..., 0]
+        numbers, weights = target.clamp_min(0), (target >= 0).float()
+        if balance and self.per_point:
+            sizes = weights.new_zeros(len(target), self.size).scatter_add_(1, numbers, weights)
+            weights = weights * sizes.gather(1, numbers).clamp_min(1) ** -balance
+        hit = logs.gather(-1, numbers[..., None])[..., 0]
         spread = logs.where(allowed, 0).sum(-1) / allowed.sum(-1)
         losses = -((1 - smoothing) * hit + smoothing * spread)
-        return losses.where(target >= 0, 0).sum() / (target >= 0).sum().clamp_min(1)
+        return (losses.where(target >= 0, 0) * weights).sum() / weights.sum().clamp_min(1)
 
 
 class Classification(Task):
@@ -140,8 +149,8 @@ class Classification(Task):
     def views(self, pool: int, points: int) -> int:
         return 1
 
-    def join(self, probabilities: Tensor, order: Tensor) -> Tensor:
-        return probabilities[0]
+    def extend(self, probabilities: Tensor, view: Tensor, pool: Tensor) -> Tensor:
+        return probabilities
 
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
         return probabilities.argmax(), probabilities.max()
@@ -181,9 +190,8 @@ class Segmentation(Task):
     def views(self, pool: int, points: int) -> int:
         return -(-pool // points)
 
-    def join(self, probabilities: Tensor, order: Tensor) -> Tensor:
-        rows = probabilities.flatten(0, 1)[: len(order)]
-        return torch.empty_like(rows).index_copy_(0, order, rows)
+    def extend(self, probabilities: Tensor, view: Tensor, pool: Tensor) -> Tensor:
+        return ops.interpolate(probabilities[None], view[None], pool[None])[0]
 
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
         numbers, confidence = torch.full((len(cloud.points),), -1), torch.zeros(len(cloud.points))

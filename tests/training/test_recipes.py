@@ -63,7 +63,7 @@ def test_while_points_grow_each_checkpoint_has_its_own_count(shapes, tmp_path, m
 @pytest.mark.parametrize(("rotation", "ways"), [("up", 4), ("any", 24)])
 def test_rotations_are_proper_and_even(rotation, ways):
     axes, still = torch.eye(3).expand(3000, 3, 3), {"rotation": rotation, "stretch": 1, "jitter": 0}
-    square, free = (augment(axes, Recipe.of(**still, right_angles=share)) for share in (1, 0))
+    square, free = (augment(axes, Recipe.of(**still, right_angles=share), False) for share in (1, 0))
     assert len(square.round().unique(dim=0)) == ways
     for turns in square, free:
         torch.testing.assert_close(turns @ turns.mT, axes, atol=1e-3, rtol=0)

@@ -5,14 +5,16 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointweave.config import Recipe
+from pointweave.data.geometry import turn
 
 
-def deform(views: Tensor, stretch: Tensor, turn: Tensor | None, has_normals: bool) -> Tensor:
+def deform(views: Tensor, stretch: Tensor, rotations: Tensor | None, has_normals: bool) -> Tensor:
     """Scale each axis of views (..., N, channels), then rotate. Normals stay unit and perpendicular to the surface."""
     vectors = [views[..., :3] * stretch]
     if has_normals:
         vectors.append(F.normalize(views[..., 3:6] / stretch, dim=-1))
-    return torch.cat([*(x if turn is None else x @ turn for x in vectors), views[..., 3 * len(vectors) :]], -1)
+    views = torch.cat([*vectors, views[..., 3 * len(vectors) :]], -1)
+    return views if rotations is None else turn(views, rotations, has_normals)
 
 
 def _rotations(count: int, recipe: Recipe, device: torch.device) -> Tensor:
@@ -29,11 +31,11 @@ def _rotations(count: int, recipe: Recipe, device: torch.device) -> Tensor:
     return torch.stack([x, torch.linalg.cross(z, x), z], 1)
 
 
-def augment(views: Tensor, recipe: Recipe) -> Tensor:
+def augment(views: Tensor, recipe: Recipe, has_normals: bool) -> Tensor:
     """Stretch, turn, shift and jitter upright views (B, N, channels)."""
     count, most = len(views), recipe.stretch or 1
-    turn = None if recipe.rotation == "none" else _rotations(count, recipe, views.device)
-    views = deform(views, views.new_empty(count, 1, 3).uniform_(1 / most, most), turn, "normals" in recipe.features)
+    rotations = None if recipe.rotation == "none" else _rotations(count, recipe, views.device)
+    views = deform(views, views.new_empty(count, 1, 3).uniform_(1 / most, most), rotations, has_normals)
     shift = views.new_empty(count, 1, 3).uniform_(-recipe.shift, recipe.shift)
     views[..., :3] += shift + recipe.jitter * torch.randn_like(views[..., :3])
     return views

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from pointweave import ops
 from pointweave.config import Preprocessing
+from pointweave.data.geometry import estimate_normals, principal_turn, turn
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud, finite_rows, sample_surface
 
@@ -134,8 +135,18 @@ def view_rows(size: int | Tensor, points: int, views: int = 1, first: int | Tens
     return ((torch.arange(views * points) + first * points) % size).view(views, points)
 
 
+def with_normals(pool: Tensor, settings: Preprocessing) -> Tensor:
+    """Estimated normals, if the model takes them, show its network detail of the pool that a sparser view has lost."""
+    if not settings.estimate_normals:
+        return pool
+    return torch.cat([pool[:, :3], estimate_normals(pool[:, :3]), pool[:, 3:]], 1)
+
+
 def to_model_units(views: Tensor, radii: Tensor, settings: Preprocessing) -> Tensor:
-    """Scale views (B, N, channels), of clouds with the given radii (B,), by what was learnt from the training set."""
+    """Turn and scale views (B, N, channels), of clouds with the given radii (B,), as the model learnt them."""
+    if settings.align:
+        with torch.autocast(views.device.type, enabled=False):
+            views = turn(views, principal_turn(views[..., :3]), settings.has_normals)
     points, rest = views[..., :3], views[..., 3:]
     if settings.radius is not None:
         points = points * (radii / settings.radius)[:, None, None]

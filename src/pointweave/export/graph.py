@@ -16,7 +16,8 @@ from torch import Tensor, nn
 
 from pointweave.checkpoint import Checkpoint, read_checkpoint
 from pointweave.config import ModelCard
-from pointweave.export.stages import Draw, Look, Spread
+from pointweave.data.preprocessing import with_normals
+from pointweave.export.stages import Draw, Look, Normals, Spread
 from pointweave.prediction import Predictor
 
 op: Any = opset18  # Its annotations are too narrow for traced values.
@@ -33,7 +34,8 @@ pointweave (double[batch, count, {channels}] points {category_input}) => (float[
         go = Identity(more)
         cloud = Gather(points, i)
         {category_step}
-        pool, centre, radius, view_count, strip_count, usable = stage.Draw(cloud)
+        drawn, centre, radius, view_count, strip_count, usable = stage.Draw(cloud)
+        pool = stage.Normals(drawn)
         {task_steps}
     }}>
 }}
@@ -45,16 +47,17 @@ _TASK_STEPS = {
         answer = Mul(of_view, usable)
     """,
     "segmentation": """
+        start = Constant <value_ints = [0]> ()
         views = Loop(view_count, always) <body = each_view (int64 j, bool more_j) => (bool go_j, float[?, ?] of_view) {{
             go_j = Identity(more_j)
             of_view = stage.Look(j, pool, radius {category})
         }}>
+        of_pool = ReduceMean <keepdims = 0> (views, start)
         strips = Loop(strip_count, always) <body = each_strip (int64 k, bool more_k) => (bool go_k, float[?, ?] rows) {{
             go_k = Identity(more_k)
-            rows = stage.Spread(k, cloud, views, pool, centre, radius)
+            rows = stage.Spread(k, cloud, of_pool, pool, centre, radius)
         }}>
         padded = Flatten <axis = 2> (strips)
-        start = Constant <value_ints = [0]> ()
         stop = Shape <end = 1> (cloud)
         answer = Slice(padded, start, stop)
     """,
@@ -100,14 +103,15 @@ def _trace(stage: nn.Module, *examples: Tensor, free: tuple[int, ...]) -> ir.Fun
 
 def _stages(predictor: Predictor, per_point: bool) -> list[ir.Function]:
     settings, number = predictor.settings, torch.tensor(0)
-    cloud, pool = torch.zeros(11, settings.channels).double(), torch.zeros(9, settings.channels)
+    cloud, drawn = torch.zeros(41, settings.channels).double(), torch.zeros(39, settings.channels)
+    pool = with_normals(drawn, settings)
     centre, radius = torch.zeros(3).double(), torch.tensor(1.0).double()
     category = [torch.tensor(0)] if predictor.task.categories else []
-    stages = [_trace(Draw(predictor), cloud, free=(0,))]
+    stages = [_trace(Draw(predictor), cloud, free=(0,)), _trace(Normals(predictor), drawn, free=(0,))]
     stages.append(_trace(Look(predictor), number, pool, radius, *category, free=(1,)))
     if per_point:
-        views = torch.zeros(2, settings.points, predictor.task.size)
-        stages.append(_trace(Spread(predictor), number, cloud, views, pool, centre, radius, free=(1, 2, 3)))
+        of_pool = torch.zeros(len(pool), predictor.task.size)
+        stages.append(_trace(Spread(predictor), number, cloud, of_pool, pool, centre, radius, free=(1, 2, 3)))
     return stages
 
 
@@ -117,7 +121,7 @@ def _metadata(card: ModelCard) -> dict[str, str]:
         "classes": vocabulary.names,
         "labels": vocabulary.labels,
         "categories": list(vocabulary.categories),
-        "channels": settings.network_channels[: settings.channels],
+        "channels": settings.file_channels,
     }
     words = {"task": card.task, "network": card.network, "up": settings.up, "terms": card.terms}
     return words | {key: json.dumps(values) for key, values in lists.items()}

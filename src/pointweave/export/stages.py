@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from pointweave.config import FEATURE_WIDTHS
-from pointweave.data.preprocessing import carry, pool_of, view_rows
+from pointweave.data.preprocessing import carry, pool_of, view_rows, with_normals
 from pointweave.prediction import Predictor
 
 _STRIP = 512  # Input points that search the pool at once, which bounds the memory.
@@ -41,8 +41,15 @@ class Draw(_Stage):
         return pool, centre, radius, views, (_length(cloud) + _STRIP - 1) // _STRIP, finite.any().float()
 
 
+class Normals(_Stage):
+    """The pool with estimated normals, if the model takes them."""
+
+    def forward(self, pool: Tensor) -> Tensor:
+        return with_normals(pool, self.settings).clone()
+
+
 class Look(_Stage):
-    """The probabilities of one view of a pool. The network's shapes are all fixed."""
+    """The probabilities that one view gives its cloud, or each row of the pool. The network's shapes are all fixed."""
 
     def __init__(self, predictor: Predictor) -> None:
         super().__init__(predictor)
@@ -52,15 +59,16 @@ class Look(_Stage):
         view = pool[view_rows(_length(pool), self.settings.points, first=number)]
         if category is not None:  # A negative number would count from the end. This one is refused.
             category = category.where(category >= 0, len(self.predictor.task.categories))[None]
-        return self.predictor.probabilities(view, radius.float()[None], category)[0]
+        probabilities = self.predictor.probabilities(view, radius.float()[None], category)
+        return self.predictor.task.extend(probabilities[0], view[0, :, :3], pool[:, :3])
 
 
 class Spread(_Stage):
-    """The probabilities of one strip of a cloud's points, from those of all views. The last strip is padded."""
+    """The probabilities of one strip of a cloud's points, from those of its pool. The last strip is padded."""
 
     def forward(
-        self, number: Tensor, cloud: Tensor, views: Tensor, pool: Tensor, centre: Tensor, radius: Tensor
+        self, number: Tensor, cloud: Tensor, of_pool: Tensor, pool: Tensor, centre: Tensor, radius: Tensor
     ) -> Tensor:
         rows = view_rows(_length(cloud), _STRIP, first=number)[0]
         finite, points = _finite(cloud[rows])
-        return carry(views.flatten(0, 1), pool, points, centre, radius, self.settings.up).where(finite, 0)
+        return carry(of_pool, pool, points, centre, radius, self.settings.up).where(finite, 0)

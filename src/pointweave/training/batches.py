@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from pointweave.data.augmentation import augment, mix
-from pointweave.data.preprocessing import to_model_units
+from pointweave.data.preprocessing import to_model_units, with_normals
 from pointweave.data.samples import Sample, Store
 from pointweave.devices import free_memory, seed_device
 from pointweave.training.plan import Plan
@@ -40,7 +40,8 @@ class Batches:
         self._plan, self._store, self._rank, self._processes = plan, store, rank, processes
         settings = plan.card.preprocessing
         self._length = max(len(store.pool(sample)[0]) for sample in plan.training)
-        size = len(plan.training) * self._length * (4 * settings.channels + 8)
+        self._width = settings.channels + 3 * settings.estimate_normals
+        size = len(plan.training) * self._length * (4 * self._width + 8)
         fits = size * (processes if plan.device.type == "cpu" else 1) < _MEMORY_SHARE * free_memory(plan.device)
         self._held = self._fetch(plan.training) if fits else None
         self._epoch, self._members = -1, tuple[Tensor, ...]()
@@ -58,7 +59,9 @@ class Batches:
         else:
             pools = self._fetch([plan.training[i] for i in members.tolist()])
         rows = self._random_rows(pools.sizes, points)
-        views = augment(pools.points.take_along_dim(rows[..., None], 1), plan.recipe)
+        views = augment(
+            pools.points.take_along_dim(rows[..., None], 1), plan.recipe, plan.card.preprocessing.has_normals
+        )
         foreign = int(random.integers(points // 2)) if random.random() < plan.recipe.mix else 0
         clouds = to_model_units(
             mix(views, points - foreign) if foreign else views, pools.radii, plan.card.preprocessing
@@ -81,10 +84,10 @@ class Batches:
 
     def _fetch(self, samples: list[Sample]) -> _Pools:
         task, device, sizes, targets = self._plan.task, self._plan.device, [], []
-        points = torch.zeros(len(samples), self._length, self._plan.card.preprocessing.channels)
+        points = torch.zeros(len(samples), self._length, self._width)
         for place, sample in zip(points, samples, strict=True):
             pool, labels = self._store.pool(sample)
-            place[: len(pool)] = pool
+            place[: len(pool)] = with_normals(pool, self._plan.card.preprocessing)
             sizes.append(len(pool))
             targets.append(task.target(sample.entry.group, labels, sample.entry.name))
         padded = pad_sequence(targets, batch_first=True) if targets[0].dim() else torch.stack(targets)

@@ -34,8 +34,8 @@ class _Objective(nn.Module):
             heads = self._heads(batch.clouds, batch.categories)
 
         def loss(targets: Tensor) -> Tensor:
-            losses = [task.loss(logits, targets, batch.categories, recipe.label_smoothing) for logits in heads.logits]
-            return torch.stack(losses).mean()
+            given = targets, batch.categories, recipe.label_smoothing, recipe.balance
+            return torch.stack([task.loss(logits, *given) for logits in heads.logits]).mean()
 
         own = loss(batch.targets)
         return (own.lerp(loss(batch.targets.roll(1)), batch.foreign) if recipe.mix else own) + heads.penalty

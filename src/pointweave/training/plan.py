@@ -88,6 +88,10 @@ def _terms(dataset: Dataset, start: Checkpoint | None) -> str:
     return inherited if own in inherited else f"{inherited} {own}".strip()
 
 
+def _or_else(asked: bool | None, default: bool) -> bool:
+    return default if asked is None else asked
+
+
 def make_plan(
     asked: Recipe,
     samples: list[Sample],
@@ -99,6 +103,8 @@ def make_plan(
     task, training, validation = survey(asked, samples, dataset, start.trained_on if start else _NO_PRINTS)
     if asked.mix and task.per_point:
         raise PointweaveError(f"--mix is not for {task.name}")
+    if asked.estimate_normals and "normals" in asked.features:
+        raise PointweaveError("give --estimate-normals or --features normals, not both")
     if len(training) < 2 * processes:
         raise PointweaveError(f"{processes} processes need two clouds each, and there are {len(training)} to train on")
     batch_size = asked.batch_size or task.default_batch
@@ -109,11 +115,15 @@ def make_plan(
         precision=asked.precision or training_precision(device),
         stretch=asked.stretch or (1.05 if asked.keep_scale else 1.25),
         height=bool(asked.height),
+        estimate_normals=_or_else(asked.estimate_normals, task.per_point and "normals" not in asked.features),
+        align=_or_else(asked.align, asked.rotation == "any"),
     )
     preprocessing = reading_settings(recipe).changed(
         radius=median(sample.radius for sample in training) if recipe.keep_scale else None,
         intensity=max(sample.intensity for sample in training) or 1.0,
         height=recipe.height,
+        estimate_normals=recipe.estimate_normals,
+        align=recipe.align,
     )
     card = ModelCard.of(
         network=recipe.model,
