@@ -101,7 +101,7 @@ class Recipe(_Settings):
     time: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """Choose the epochs so that training takes about this many minutes."""
     points: Annotated[int, Field(ge=8, le=MAX_NETWORK_POINTS)] | None = None
-    """Points that the network sees at once. By default 1024 to classify and 512 to segment."""
+    """Points that the network sees at once. By default 512."""
     batch_size: Annotated[int, Field(ge=2)] | None = None
     """Clouds in each step, over all processes. By default 16 to classify and 8 to segment."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -133,7 +133,7 @@ class Recipe(_Settings):
 
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """muon takes the inner weight matrices, and leaves the rest to AdamW. sgd has a momentum of 0.9."""
-    learning_rate: Annotated[float, Field(gt=0)] = 2e-3
+    learning_rate: Annotated[float, Field(gt=0)] = 5e-3
     """At the peak between warm-up and cosine decay."""
     warm_up: Share = 0.05
     """The share of the run over which the rate rises."""

@@ -40,7 +40,6 @@ class Task(ABC):
     name: ClassVar[TaskName]
     noun: ClassVar[str]
     headlines: ClassVar[tuple[str, str]]  # The checkpoint is chosen by their mean.
-    default_points: ClassVar[int]
     default_batch: ClassVar[int]
     default_draws: ClassVar[int]  # How many clouds a default run sees, over all its epochs.
     per_point: ClassVar[bool]  # Whether each point gets an answer, or the whole cloud one.
@@ -134,7 +133,7 @@ class Task(ABC):
 
 class Classification(Task):
     name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
-    default_points, default_batch, default_draws = 1024, 16, 6_000
+    default_batch, default_draws = 16, 6_000
     per_point = False
     survey = staticmethod(class_vocabulary)
 
@@ -169,7 +168,7 @@ class Classification(Task):
 
 class Segmentation(Task):
     name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
-    default_points, default_batch, default_draws = 512, 8, 30_000
+    default_batch, default_draws = 8, 16_000
     per_point = True
     survey = staticmethod(part_vocabulary)
 

@@ -15,9 +15,10 @@ from pointweave.data.samples import Sample
 from pointweave.data.splits import split
 from pointweave.devices import training_precision
 from pointweave.errors import PointweaveError
-from pointweave.tasks import TASKS, Classification, Task, infer_task
+from pointweave.tasks import TASKS, Task, infer_task
 from pointweave.training.schedule import points_at
 
+_DEFAULT_POINTS, _PROTOCOL_POINTS = 512, 1024
 _FEWEST_EPOCHS, _MOST_EPOCHS = 30, 200
 _MOST_VALIDATIONS = 30  # On a small set with many epochs, more would cost time and only add chances for luck.
 _NO_PRINTS = np.empty((0, WIDTH), np.float32)
@@ -57,12 +58,12 @@ class Plan:
 
 def fit_to(asked: Recipe, dataset: Dataset) -> Recipe:
     """Settle what reading the files depends on."""
-    points = asked.points or (Classification.default_points if asked.first_rows else None)
+    points = asked.points or (_PROTOCOL_POINTS if asked.first_rows else _DEFAULT_POINTS)
     return asked.changed(up=asked.up or dataset.up or "z", points=points)
 
 
 def reading_settings(recipe: Recipe) -> Preprocessing:
-    """Enough to draw pools before the task is known: every task's default point count has the same pool."""
+    """Enough to draw pools before the task is known."""
     return Preprocessing(points=recipe.points or 1, up=recipe.up or "z", features=recipe.features)
 
 
@@ -110,7 +111,6 @@ def make_plan(
     batch_size = asked.batch_size or task.default_batch
     recipe = asked.changed(
         task=task.name,
-        points=asked.points or task.default_points,
         batch_size=batch_size,
         precision=asked.precision or training_precision(device),
         stretch=asked.stretch or (1.05 if asked.keep_scale else 1.25),
