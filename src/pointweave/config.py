@@ -145,12 +145,14 @@ class Recipe(_Settings):
     """The greatest norm of a step's gradient. 0 does not clip."""
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of each target spread over all classes."""
+    dropout: Annotated[float, Field(ge=0, le=0.9)] | None = None
+    """The share of the heads' values that is dropped. By default 0.1 to classify and 0.5 to segment."""
     balance: Share = 0.5
     """Segmentation: a point's loss is divided by its part's size to this power, so that small parts are learnt too."""
     average: Share = 0.0
     """Keep a moving average of the weights, over this share of the run. 0 keeps the weights themselves."""
-    growth: Annotated[float, Field(ge=1)] = 1.0
-    """Start with this many times fewer points, which is faster, and grow to the full count."""
+    growth: Annotated[float, Field(ge=1)] | None = None
+    """Start with this many times fewer points, and grow to the full count. By default 4 for a new classifier."""
 
     stretch: Annotated[float, Field(ge=1)] | None = None
     """Each axis is scaled at random by up to this factor either way."""

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -34,14 +34,23 @@ class _Index:
         return None if name is None else self._exact.get(name, self._folded.get(fold(name)))
 
 
+class Defaults(NamedTuple):
+    """The settings whose best value depends on the task. docs/results.md has the runs that chose them."""
+
+    batch_size: int
+    draws: int  # How many clouds a run sees, over all its epochs.
+    growth: float
+    dropout: float
+    estimate_normals: bool
+
+
 class Task(ABC):
     """A *group* is the folder that a file lies in: its class, or for segmentation its object category."""
 
     name: ClassVar[TaskName]
     noun: ClassVar[str]
     headlines: ClassVar[tuple[str, str]]  # The checkpoint is chosen by their mean.
-    default_batch: ClassVar[int]
-    default_draws: ClassVar[int]  # How many clouds a default run sees, over all its epochs.
+    defaults: ClassVar[Defaults]
     per_point: ClassVar[bool]  # Whether each point gets an answer, or the whole cloud one.
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -133,7 +142,7 @@ class Task(ABC):
 
 class Classification(Task):
     name, noun, headlines = "classification", "class", ("accuracy", "mean_class_accuracy")
-    default_batch, default_draws = 16, 6_000
+    defaults = Defaults(batch_size=16, draws=9_000, growth=4, dropout=0.1, estimate_normals=False)
     per_point = False
     survey = staticmethod(class_vocabulary)
 
@@ -168,7 +177,7 @@ class Classification(Task):
 
 class Segmentation(Task):
     name, noun, headlines = "segmentation", "part", ("instance_miou", "class_miou")
-    default_batch, default_draws = 8, 16_000
+    defaults = Defaults(batch_size=8, draws=16_000, growth=1, dropout=0.5, estimate_normals=True)
     per_point = True
     survey = staticmethod(part_vocabulary)
 

@@ -214,6 +214,13 @@ def test_layers_work_between_ordinary_ones_under_autocast():
     assert all(p.grad.isfinite().all() and p.grad.any() for p in network.parameters())
 
 
+def test_dropout_of_another_share_keeps_the_mean():
+    layer = Dropout()
+    layer.share = 0.1
+    dropped = layer(torch.ones(999, 37))
+    assert ((dropped == 0).float().mean(), dropped.mean()) == pytest.approx((0.1, 1), abs=0.015)
+
+
 def test_dropout_doubles_a_fresh_random_half():
     first, second = (Dropout()(torch.ones(999, 37)) for _ in range(2))
     assert first.unique().tolist() == [0, 2]

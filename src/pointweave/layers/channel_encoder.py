@@ -42,6 +42,10 @@ class ChannelEncoder(nn.Module):
         if spatial:
             self.key.amplify_offsets(in_channels)
         self.value = nn.Linear(out_channels, 6 * out_channels)
+        # The largest of six unrelated projections is much the same in every channel. Six alike pass the key on.
+        rows = self.value.weight.detach().view(6, out_channels, out_channels)
+        rows.copy_(rows[0] + 0.1 * rows)
+        nn.init.zeros_(self.value.bias)
         self.out = Dense(out_channels, out_channels, slope=LEAKY)
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:

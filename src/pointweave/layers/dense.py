@@ -58,13 +58,16 @@ def stack(*widths: int) -> nn.Sequential:
 
 
 class Dropout(nn.Module):
-    """Dropout of one half. On a CPU torch's draws a number for each value, on one thread; this draws one for eight."""
+    """On a CPU torch's dropout draws a number for each value, on one thread. This draws one for eight."""
+
+    share = 0.5
 
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and x.is_cpu):
-            return nn.functional.dropout(x, 0.5, self.training)
+            return nn.functional.dropout(x, self.share, self.training)
         noise = torch.randint(2**62, ((x.numel() + 7) // 8,), device=x.device).view(torch.uint8)
-        return x * (noise[: x.numel()].view(x.shape) & 2)
+        dropped = int(64 * self.share)  # Of the 64 values of a byte's low bits, which are all random.
+        return x * ((noise[: x.numel()].view(x.shape) & 63) >= dropped) * (64 / (64 - dropped))
 
 
 class Head(nn.Module):

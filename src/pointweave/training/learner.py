@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from pointweave.devices import autocast
+from pointweave.layers.dense import Dropout
 from pointweave.layers.norm import Norm
 from pointweave.models import Network
 from pointweave.training.batches import Batch
@@ -55,6 +56,8 @@ class Learner:
         for layer in self._network.modules():
             if isinstance(layer, Norm):
                 layer.momentum = self._momentum
+            elif isinstance(layer, Dropout) and plan.recipe.dropout is not None:
+                layer.share = plan.recipe.dropout
         for group in self._groups():
             group["lr"] = torch.zeros((), device=plan.device)
         is_alone = self._objective is objective

@@ -20,6 +20,7 @@ from pointweave.training.schedule import points_at
 
 _DEFAULT_POINTS, _PROTOCOL_POINTS = 512, 1024
 _FEWEST_EPOCHS, _MOST_EPOCHS = 30, 200
+_FINE_TUNING_SHARE = 0.25  # Of the epochs that a new classifier would get.
 _MOST_VALIDATIONS = 30  # On a small set with many epochs, more would cost time and only add chances for luck.
 _NO_PRINTS = np.empty((0, WIDTH), np.float32)
 
@@ -41,7 +42,7 @@ class Plan:
         return self.epochs * self.steps_per_epoch
 
     def points_in(self, epoch: int) -> int:
-        return points_at(self.recipe.growth, self.card.preprocessing.points, epoch / self.epochs)
+        return points_at(self.recipe.growth or 1, self.card.preprocessing.points, epoch / self.epochs)
 
     def validates_after(self, epoch: int) -> bool:
         return (self.epochs - epoch) % -(-self.epochs // _MOST_VALIDATIONS) == 0
@@ -89,8 +90,27 @@ def _terms(dataset: Dataset, start: Checkpoint | None) -> str:
     return inherited if own in inherited else f"{inherited} {own}".strip()
 
 
-def _or_else(asked: bool | None, default: bool) -> bool:
-    return default if asked is None else asked
+def _settle(asked: Recipe, task: Task, device: torch.device) -> Recipe:
+    """Fill in what was left open, but for the epochs."""
+    usual = task.defaults
+    defaults = {
+        "task": task.name,
+        "batch_size": usual.batch_size,
+        "dropout": usual.dropout,
+        # A trained network knows one density, and a compiled one has to be compiled again for each.
+        "growth": 1 if asked.init or asked.compile else usual.growth,
+        "estimate_normals": usual.estimate_normals and "normals" not in asked.features,
+        "align": asked.rotation == "any",
+        "height": False,
+        "stretch": 1.05 if asked.keep_scale else 1.25,
+        "precision": training_precision(device),
+    }
+    return asked.changed(**{name: value for name, value in defaults.items() if getattr(asked, name) is None})
+
+
+def _default_epochs(recipe: Recipe, task: Task, clouds: int) -> int:
+    epochs = min(max(task.defaults.draws / clouds, _FEWEST_EPOCHS), _MOST_EPOCHS)
+    return round(epochs * (_FINE_TUNING_SHARE if recipe.init and not task.per_point else 1))
 
 
 def make_plan(
@@ -108,16 +128,7 @@ def make_plan(
         raise PointweaveError("give --estimate-normals or --features normals, not both")
     if len(training) < 2 * processes:
         raise PointweaveError(f"{processes} processes need two clouds each, and there are {len(training)} to train on")
-    batch_size = asked.batch_size or task.default_batch
-    recipe = asked.changed(
-        task=task.name,
-        batch_size=batch_size,
-        precision=asked.precision or training_precision(device),
-        stretch=asked.stretch or (1.05 if asked.keep_scale else 1.25),
-        height=bool(asked.height),
-        estimate_normals=_or_else(asked.estimate_normals, task.per_point and "normals" not in asked.features),
-        align=_or_else(asked.align, asked.rotation == "any"),
-    )
+    recipe = _settle(asked, task, device)
     preprocessing = reading_settings(recipe).changed(
         radius=median(sample.radius for sample in training) if recipe.keep_scale else None,
         intensity=max(sample.intensity for sample in training) or 1.0,
@@ -137,6 +148,6 @@ def make_plan(
         recipe={},
     )
     # Batches are equal to within one cloud, so no process gets a lone cloud, which batch norm cannot use.
-    steps = min(-(-len(training) // batch_size), len(training) // (2 * processes))
-    epochs = asked.epochs or min(max(round(task.default_draws / len(training)), _FEWEST_EPOCHS), _MOST_EPOCHS)
+    steps = min(-(-len(training) // (recipe.batch_size or 1)), len(training) // (2 * processes))
+    epochs = asked.epochs or _default_epochs(recipe, task, len(training))
     return Plan(recipe, card, task, training, validation, start, device, epochs, steps).lasting(epochs)
