@@ -53,7 +53,7 @@ def main(folder):
     header("Network", "Loading's share of an epoch", "1,000 files past start-up, s", "The network alone, s", "Ratio")
     for name in "ctnet", "tcenet", "dgcnn":
         run = folder / name
-        share = loading_share(data, run, model=name, task="classification")
+        share = loading_share(data, run, model=name, task="classification", points=1024, growth=1)
         network, clouds = pw.load(run).network, torch.randn(16, 1024, 3)
         jobs = {
             "one": command("predict", run, one),

@@ -109,7 +109,7 @@ class Recipe(_Settings):
     precision: Precision | None = None
     """By default bf16 where the hardware has it, and fp16 on other CUDA devices."""
     compile: bool = False
-    """Put the network through torch.compile first. It takes minutes, and pays in long runs on a GPU."""
+    """For long runs on a GPU: put the network through torch.compile, and on one GPU replay steps as CUDA graphs."""
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of the training files held out to choose the checkpoint, if there is no val folder.
     With 0, a val folder is trained on too, and the last epoch is kept."""

@@ -108,6 +108,41 @@ def test_a_step_never_reads_from_the_device(shapes, monkeypatch, settings):
         assert Learner(plan).step(batches.Batches(plan, store, 0, 1).draw(0, 16), 0).is_meta
 
 
+@pytest.mark.parametrize(
+    ("asked", "wanted"),
+    [
+        ({"task": "classification"}, {"growth": 4, "dropout": 0.1, "estimate_normals": False, "epochs": 200}),
+        ({"task": "classification", "init": "modelnet40"}, {"growth": 1, "epochs": 50}),
+        ({"task": "classification", "growth": 1, "dropout": 0}, {"growth": 1, "dropout": 0}),
+        ({}, {"growth": 1, "dropout": 0.5, "estimate_normals": True, "align": False, "points": 512}),
+        ({"features": "normals", "rotation": "any"}, {"estimate_normals": False, "align": True}),
+        ({"rotation": "any", "align": False}, {"align": False}),
+    ],
+)
+def test_what_is_left_open_is_fitted_to_the_task(shapes, asked, wanted):
+    with planned(shapes, **asked) as (plan, _, _):
+        assert {name: plan.card.recipe[name] for name in wanted} == wanted
+
+
+def test_a_compiled_network_is_traced_once_and_learns_as_the_plain_one(shapes, monkeypatch):
+    graphs, compile_ = [], torch.compile
+
+    def backend(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", lambda heads, **options: compile_(heads, backend=backend, **options))
+    losses = []
+    for compiled in True, False:
+        settings = {"task": "classification", "model": "dgcnn", "points": 32, "batch_size": 7, "precision": "fp32"}
+        with planned(shapes, compile=compiled, **settings) as (plan, _, store):
+            torch.manual_seed(0)
+            learner, drawn = Learner(plan), batches.Batches(plan, store, 0, 1)
+            losses.append(torch.stack([learner.step(drawn.draw(step, 32), step) for step in range(3)]))
+    torch.testing.assert_close(*losses, rtol=1e-3, atol=0)
+    assert len(graphs) == 1
+
+
 def test_a_time_budget_becomes_epochs_once(shapes, tmp_path, monkeypatch):
     monkeypatch.setattr(cost.Pace, "seconds", lambda self, epochs: 1000.0 * epochs)
     settings = QUICK | {"epochs": None, "time": 3500 / 60}

@@ -19,7 +19,7 @@ from pointweave.reproduction.trial import Trial, data_digest, with_test_split
 from pointweave.training.job import TrainingJob
 
 _THINNINGS = 2, 4, 8
-_HARMLESS = {"seed", "precision", "up", "label", "task"}  # Settings that leave the experiment the paper's.
+_HARMLESS = {"seed", "precision", "compile", "up", "label", "task"}  # Settings that leave the experiment the paper's.
 _MOST_SEEDS = 100
 
 

@@ -61,7 +61,7 @@ class Learner:
         for group in self._groups():
             group["lr"] = torch.zeros((), device=plan.device)
         is_alone = self._objective is objective
-        self._replay = Replay(plan.device) if plan.device.type == "cuda" and is_alone else None
+        self._replay = Replay(plan.device) if plan.recipe.compile and plan.device.type == "cuda" and is_alone else None
 
     @property
     def result(self) -> Network:
