@@ -11,7 +11,6 @@ import trimesh
 
 import pointweave as pw
 from pointweave import cli, io
-from pointweave.tasks import TASKS
 from pointweave.training import cost, plan
 
 ROOT = Path(__file__).parents[1]
@@ -41,8 +40,7 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plan, "_MOST_EPOCHS", 1)
     monkeypatch.setattr(cost.Pace, "seconds", lambda self, epochs: 100.0 * epochs)
-    for task in TASKS.values():
-        monkeypatch.setattr(task, "default_points", 32)
+    monkeypatch.setattr(plan, "_DEFAULT_POINTS", 32)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

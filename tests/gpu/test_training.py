@@ -1,5 +1,7 @@
 """Training on the GPU."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
@@ -9,7 +11,6 @@ from pointweave.data.shapes import write_shapes
 from pointweave.training.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
-from pointweave.training.replay import Replay
 from pointweave.training.team import Team
 
 TASKS = "classification", "segmentation"
@@ -45,8 +46,9 @@ def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
 def test_replayed_steps_are_the_plain_ones(optimizer, backend, data, monkeypatch):
     recipe = Recipe.of(task="classification", precision="fp32", optimizer=optimizer, mix=0.5, epochs=2, **SMALL)
     with TrainingJob(data, {}, progress=False).planned(recipe, Team(torch.device("cuda"))) as (plan, _, store):
-        replayed, plain, batches = Learner(plan), Learner(plan), Batches(plan, store, 0, 1)
-        monkeypatch.setattr(replayed, "_replay", Replay(plan.device))
+        monkeypatch.setattr(torch, "compile", lambda heads, **options: heads)
+        replayed = Learner(replace(plan, recipe=plan.recipe.changed(compile=True)))
+        plain, batches = Learner(plan), Batches(plan, store, 0, 1)
         for step in range(plan.steps):
             # Each step starts from one state, as gradients are added in no fixed order and the two would drift apart.
             before = {name: values.clone() for name, values in replayed.state().items()}

@@ -115,7 +115,7 @@ def test_a_step_never_reads_from_the_device(shapes, monkeypatch, settings):
         ({"task": "classification", "init": "modelnet40"}, {"growth": 1, "epochs": 50}),
         ({"task": "classification", "growth": 1, "dropout": 0}, {"growth": 1, "dropout": 0}),
         ({}, {"growth": 1, "dropout": 0.5, "estimate_normals": True, "align": False, "points": 512}),
-        ({"features": "normals", "rotation": "any"}, {"estimate_normals": False, "align": True}),
+        ({"estimate_normals": False, "rotation": "any"}, {"estimate_normals": False, "align": True}),
         ({"rotation": "any", "align": False}, {"align": False}),
     ],
 )

@@ -58,10 +58,11 @@ class Learner:
                 layer.momentum = self._momentum
             elif isinstance(layer, Dropout) and plan.recipe.dropout is not None:
                 layer.share = plan.recipe.dropout
-        for group in self._groups():
-            group["lr"] = torch.zeros((), device=plan.device)
         is_alone = self._objective is objective
         self._replay = Replay(plan.device) if plan.recipe.compile and plan.device.type == "cuda" and is_alone else None
+        if self._replay:
+            for group in self._groups():
+                group["lr"] = torch.zeros((), device=plan.device)
 
     @property
     def result(self) -> Network:
@@ -101,7 +102,8 @@ class Learner:
         if not self._network.training:
             self._network.train()
         for group, peak in zip(self._groups(), self._peaks, strict=True):
-            group["lr"].fill_(peak * rate_factor(self._plan.recipe, step, self._plan.steps))
+            rate = peak * rate_factor(self._plan.recipe, step, self._plan.steps)
+            group["lr"] = group["lr"].fill_(rate) if self._replay else rate
         # A plain mean at first, so that a short run's batch norms hold no trace of their arbitrary start.
         self._momentum.fill_(max(1 / (step + 1), 0.1))
 

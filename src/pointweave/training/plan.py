@@ -110,7 +110,7 @@ def _settle(asked: Recipe, task: Task, device: torch.device) -> Recipe:
 
 def _default_epochs(recipe: Recipe, task: Task, clouds: int) -> int:
     epochs = min(max(task.defaults.draws / clouds, _FEWEST_EPOCHS), _MOST_EPOCHS)
-    return round(epochs * (_FINE_TUNING_SHARE if recipe.init and not task.per_point else 1))
+    return max(round(epochs * (_FINE_TUNING_SHARE if recipe.init and not task.per_point else 1)), 1)
 
 
 def make_plan(
