@@ -4,6 +4,7 @@ import contextlib
 import shutil
 import tomllib
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -125,13 +126,13 @@ def test_what_is_left_open_is_fitted_to_the_task(shapes, asked, wanted):
 
 
 def test_a_compiled_network_is_traced_once_and_learns_as_the_plain_one(shapes, monkeypatch):
-    graphs, compile_ = [], torch.compile
+    graphs = []
 
     def backend(graph, inputs):
         graphs.append(graph)
         return graph
 
-    monkeypatch.setattr(torch, "compile", lambda heads, **options: compile_(heads, backend=backend, **options))
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     losses = []
     for compiled in True, False:
         settings = {"task": "classification", "model": "dgcnn", "points": 32, "batch_size": 7, "precision": "fp32"}
@@ -141,6 +142,15 @@ def test_a_compiled_network_is_traced_once_and_learns_as_the_plain_one(shapes, m
             losses.append(torch.stack([learner.step(drawn.draw(step, 32), step) for step in range(3)]))
     torch.testing.assert_close(*losses, rtol=1e-3, atol=0)
     assert len(graphs) == 1
+
+
+def test_a_compiler_that_fails_gives_one_clear_error(shapes, tmp_path, monkeypatch):
+    def backend(graph, inputs):
+        raise RuntimeError("no C compiler")
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
+    with pytest.raises(pw.PointweaveError, match=r"(?s)--compile failed.*no C compiler"):
+        pw.train(shapes, out=tmp_path, compile=True, **QUICK)
 
 
 def test_a_time_budget_becomes_epochs_once(shapes, tmp_path, monkeypatch):

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from pointweave.devices import autocast
+from pointweave.errors import blaming
 from pointweave.layers.dense import Dropout
 from pointweave.layers.norm import Norm
-from pointweave.models import Network
+from pointweave.models.network import Heads, Network
 from pointweave.training.batches import Batch
 from pointweave.training.optimizer import make_optimizers
 from pointweave.training.plan import Plan
@@ -20,13 +21,18 @@ from pointweave.training.schedule import rate_factor
 from pointweave.training.start import first_network
 
 
+def _compiled(heads: Callable[..., Heads]) -> Callable[..., Heads]:
+    failures = blaming("--compile failed, so train without it", torch._dynamo.exc.TorchDynamoException)
+    return failures(torch.compile(heads, dynamic=False))
+
+
 class _Objective(nn.Module):
     """The mean of the heads' losses. It is the module that processes share."""
 
     def __init__(self, network: Network, plan: Plan) -> None:
         super().__init__()
         self.network, self.plan = network, plan
-        self._heads = torch.compile(network.heads, dynamic=False) if plan.recipe.compile else network.heads
+        self._heads = _compiled(network.heads) if plan.recipe.compile else network.heads
 
     def forward(self, batch: Batch) -> Tensor:
         task, recipe = self.plan.task, self.plan.recipe
