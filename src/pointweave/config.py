@@ -127,7 +127,8 @@ class Recipe(_Settings):
     height: bool | None = None
     """Also show the network each point's height above the lowest."""
     estimate_normals: bool | None = None
-    """Also show it normals worked out from the points. By default to segment, unless --features has the files' own."""
+    """Also show it normals worked out from the points. By default to segment, or if --init's model
+    takes normals, unless --features has the files' own."""
     align: bool | None = None
     """Turn each cloud to its principal axes. By default with --rotation any."""
 

@@ -185,6 +185,14 @@ def test_fine_tuning_keeps_the_features_with_new_classes_and_channels(classifier
     assert after.classes != before.classes
 
 
+@pytest.mark.parametrize(("asked", "wanted"), [({}, True), ({"estimate_normals": False, "height": False}, False)])
+def test_fine_tuning_keeps_the_inputs_that_the_first_model_learnt_from(shapes, tmp_path, asked, wanted):
+    pw.train(shapes, out=tmp_path, **QUICK | {"task": "classification", "estimate_normals": True, "height": True})
+    with planned(shapes, task="classification", init=tmp_path, **asked) as (plan, _, _):
+        settings = plan.card.preprocessing
+    assert (settings.estimate_normals, settings.height, settings.points) == (wanted, wanted, QUICK["points"])
+
+
 def test_what_the_first_model_learnt_is_never_scored_after_fine_tuning(classifier, shapes, tmp_path):
     model = pw.train(shapes / "test", out=tmp_path, init=classifier, task="classification", points=32, epochs=1)
     assert model.evaluate(shapes / "train")["left_out_as_trained_on"] == 35
