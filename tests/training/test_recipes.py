@@ -17,6 +17,7 @@ from pointweave.recipes import named_recipes, read_recipe
 from pointweave.training import batches, cost
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
+from pointweave.training.messages import seconds_per_point
 from pointweave.training.muon import Muon
 from pointweave.training.run import Run
 from pointweave.training.schedule import points_at, rate_factor
@@ -163,6 +164,11 @@ def test_a_time_budget_becomes_epochs_once(shapes, tmp_path, monkeypatch):
     assert read_recipe(tmp_path / "recipe.toml", time=1).epochs is None
     with pytest.raises(pw.PointweaveError, match="not both"):
         read_recipe(None, epochs=1, time=1)
+
+
+@pytest.mark.parametrize("seconds", [[10], [90, 100], [10, 20, 5000, 5010]])
+def test_the_time_left_ignores_an_epoch_that_compiled_or_was_paused(seconds):
+    assert seconds_per_point([{"seconds": passed, "points": 5} for passed in seconds]) == 2
 
 
 def test_calibration_finds_the_true_temperature_and_stays_modest_on_few_answers():

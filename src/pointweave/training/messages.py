@@ -1,5 +1,8 @@
 """What a run says as it goes."""
 
+from itertools import pairwise
+from statistics import median_low
+
 from pointweave.io.names import is_placeholder
 from pointweave.terminal import counted, duration
 from pointweave.training.plan import Plan
@@ -24,13 +27,15 @@ def describe(plan: Plan, processes: int) -> str:
     )
 
 
+def seconds_per_point(history: list[dict[str, float]]) -> float:
+    """An epoch's time goes roughly with its point count. The median leaves out one that compiled, or was paused."""
+    recent = pairwise([{"seconds": 0.0}, *history][-11:])
+    return median_low((row["seconds"] - last["seconds"]) / row["points"] for last, row in recent)
+
+
 def describe_epoch(plan: Plan, history: list[dict[str, float]], is_best: bool) -> str:
     epoch, row = len(history), history[-1]
     figures = [f"{name.replace('_', ' ')} {x:.3f}" for name, x in row.items() if name.startswith(("loss", "val"))]
-    # Time goes roughly with the points, and the first epoch may have had to compile.
-    recent = history[max(epoch - 10, min(epoch - 1, 1)) :]
-    before = history[-len(recent) - 1]["seconds"] if len(recent) < epoch else 0
-    pace = (row["seconds"] - before) / sum(one["points"] for one in recent)
-    left = pace * sum(map(plan.points_in, range(epoch + 1, plan.epochs + 1)))
+    left = seconds_per_point(history) * sum(map(plan.points_in, range(epoch + 1, plan.epochs + 1)))
     ending = f"{'saved' if is_best else '':5}  {duration(left) + ' left' if left else ''}"
     return f"epoch {epoch:>{len(str(plan.epochs))}}/{plan.epochs}  {'  '.join(figures[:2])}  {ending}".rstrip()
