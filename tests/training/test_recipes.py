@@ -11,6 +11,7 @@ import pytest
 import torch
 
 import pointweave as pw
+from pointweave.checkpoint import read_checkpoint
 from pointweave.config import Recipe
 from pointweave.data.augmentation import augment, mix
 from pointweave.recipes import named_recipes, read_recipe
@@ -204,6 +205,11 @@ def test_what_the_first_model_learnt_is_never_scored_after_fine_tuning(classifie
     assert model.evaluate(shapes / "train")["left_out_as_trained_on"] == 35
     with pytest.raises(pw.PointweaveError, match="--model dgcnn does not fit"):
         pw.train(shapes, out=tmp_path / "run", init=classifier, model="dgcnn")
+
+
+def test_a_cloud_that_both_models_learnt_counts_once(classifier, shapes, tmp_path):
+    pw.train(shapes, out=tmp_path, init=classifier, task="classification", points=32, epochs=1)
+    assert len(read_checkpoint(tmp_path).trained_on) == len(read_checkpoint(classifier).trained_on) == 35
 
 
 def test_tensorboard_gets_the_curves(shapes, tmp_path):

@@ -96,8 +96,9 @@ class Loop:
         if is_best := merit >= (self._progress.best or merit):
             card = plan.card.changed(temperature=temperature, scores={"epoch": epoch, "validation": scores})
             trained, validated = fingerprints_of(plan.training), fingerprints_of(plan.validation)
-            inherited = [plan.start.trained_on] if plan.start else []
-            checkpoint = Checkpoint(card, network, np.concatenate([trained, *inherited]), validated)
+            if plan.start:
+                trained = np.unique(np.concatenate([trained, plan.start.trained_on]), axis=0)
+            checkpoint = Checkpoint(card, network, trained, validated)
             self._team.by_leader(lambda: self._run.save_model(checkpoint, self._start))
             self._progress.best = merit
         return headlines, is_best
