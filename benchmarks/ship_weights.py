@@ -11,6 +11,16 @@ from pointweave.cli.scores import summarise
 from pointweave.data.benchmarks import BENCHMARKS
 
 
+def origin_of(recipe):
+    """The runs that this one went on from, in words: their paths would mean nothing to a user."""
+    if not recipe["init"]:
+        return None
+    earlier = read_checkpoint(recipe["init"]).card.recipe
+    settings = [f"{name}={value}" for name, value in earlier.items() if name != "init" and value != recipe.get(name)]
+    before = origin_of(earlier)
+    return f"the same with {', '.join(settings)}" + (f"; and before that, {before}" if before else "")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("run")
@@ -20,7 +30,11 @@ def main():
     path = Path(weights.__file__).with_name(f"{trained.card.network}-modelnet40.safetensors")
     write_checkpoint(trained, path, half=True)
     scores = pw.load(path).evaluate(args.data)  # Of the rounded weights, which are what users get.
-    card = trained.card.changed(scores=trained.card.scores | {"test": scores}, terms=BENCHMARKS["modelnet40"].notice)
+    card = trained.card.changed(
+        recipe=trained.card.recipe | {"init": origin_of(trained.card.recipe)},
+        scores=trained.card.scores | {"test": scores},
+        terms=BENCHMARKS["modelnet40"].notice,
+    )
     write_checkpoint(replace(trained, card=card), path, half=True)
     print(f"{path}: {summarise(scores)}, calibration error {scores['calibration_error']:.3f}")
 

@@ -13,6 +13,7 @@ import trimesh
 import pointweave as pw
 
 ROOT = Path(__file__).parents[1]
+NETWORKS = "ctnet", "tcenet"
 
 
 def test_a_wheel_holds_every_file_and_predicts_with_the_shipped_weights(tmp_path):
@@ -30,15 +31,31 @@ def test_a_wheel_holds_every_file_and_predicts_with_the_shipped_weights(tmp_path
     assert json.loads(output)["label"] == "cone"
 
 
-def test_shipped_weights_carry_their_recipe_score_and_terms(command):
-    report = json.loads(command("inspect", "modelnet40", "--json")[1])
-    assert (len(report["classes"]), report["recipe"]["model"]) == (40, report["network"])
-    assert report["test"]["accuracy"] > 0.85
+@pytest.mark.parametrize("network", NETWORKS)
+def test_shipped_weights_carry_their_recipe_score_and_terms(command, network):
+    report = json.loads(command("inspect", f"{network}-modelnet40", "--json")[1])
+    assert (len(report["classes"]), report["network"], report["recipe"]["model"]) == (40, network, network)
+    assert report["test"]["accuracy"] > 0.88
     assert "research only" in report["terms"]
+    assert "/" not in json.dumps(report["recipe"])  # No folder of the machine that trained them.
 
 
-def test_fine_tuning_shipped_weights_passes_their_terms_on(shapes, tmp_path):
-    model = pw.train(shapes, out=tmp_path, init="modelnet40", points=32, epochs=1)
+def test_the_short_name_is_the_better_network():
+    cards = [pw.load(f"{network}-modelnet40").card for network in NETWORKS]
+    assert pw.load("modelnet40").card == max(cards, key=lambda card: card.scores["validation"]["accuracy"])
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_shipped_weights_know_a_shape_at_any_density_and_in_any_unit(network):
+    cone = trimesh.creation.cone(radius=0.3, height=0.8)
+    sparse, dense = (trimesh.sample.sample_surface(cone, count, seed=0)[0] for count in (1024, 30_000))
+    answers = pw.load(f"{network}-modelnet40").predict([sparse, dense, 1000 * dense + 5e6])
+    assert [answer.label for answer in answers] == ["cone"] * 3
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_fine_tuning_shipped_weights_passes_their_terms_on(shapes, tmp_path, network):
+    model = pw.train(shapes, out=tmp_path, init=f"{network}-modelnet40", points=32, epochs=1)
     assert "research only" in model.card.terms
 
 
