@@ -153,6 +153,11 @@ def test_a_model_by_its_folder_or_its_file(inspect, segmenter):
     assert inspect("any name") == report | {"path": "any name"}
 
 
+def test_a_model_tells_what_files_must_hold_from_what_it_works_out(command, segmenter):
+    lines = command("inspect", segmenter)[1].splitlines()
+    assert {"Features that files must hold: none", "Worked out from the points: normals"} <= set(lines)
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [("gone", "no such file or folder"), ("a.ply", "PLY"), ("a.doc", "not a known kind"), ("a.safetensors", "damaged")],

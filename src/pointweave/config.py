@@ -168,6 +168,10 @@ class Recipe(_Settings):
     first_rows: bool = False
     """Follow the benchmarks' protocol: of each cloud in an official release, use the first rows only."""
 
+    def filled(self, **defaults: Any) -> Self:
+        """With those of the settings that are still left open."""
+        return self.changed(**{name: value for name, value in defaults.items() if getattr(self, name) is None})
+
     @property
     def network_options(self) -> dict[str, int | str]:
         return {name: value for name in NETWORK_OPTIONS if (value := getattr(self, name)) is not None}

@@ -11,6 +11,7 @@ from pointweave.terminal import counted, show
 
 Report = dict[str, Any]
 _MOST_NAMES, _MOST_ROWS, _MOST_CASES = 30, 100, 10
+_DERIVED = {"estimate_normals": "normals", "height": "height", "align": "principal axes"}
 
 
 def inspect(path: Path, /, *, json: bool = False, label: str | None = None, task: TaskName | None = None) -> None:
@@ -107,7 +108,9 @@ def _describe_model(report: Report) -> Iterator[str]:
         yield from _first((f"  {name}: {_listing(own)}" for name, own in report["categories"].items()), _MOST_ROWS)
     scale = "any unit" if settings["radius"] is None else "the training files' unit"
     yield f"Input: {settings['up'].upper()} up, in {scale}; {counted(settings['points'], 'point')} at once"
-    yield f"Features: {_listing(settings['features'])}"
+    yield f"Features that files must hold: {_listing(settings['features'])}"
+    if derived := [title for name, title in _DERIVED.items() if settings[name]]:
+        yield f"Worked out from the points: {_listing(derived)}"
     yield f"Trained on {counted(report['trained_on'], 'cloud')}, with rotation: {report['recipe'].get('rotation')}"
     if report["validation"]:
         yield f"Validation at epoch {report['epoch']}, {summarise(report['validation'])}"

@@ -37,9 +37,10 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         for group in self.param_groups:
             rate = group["lr"]  # A tensor, if steps are replayed.
+            kept = 1 - rate * group["weight_decay"]
             for matrix in group["params"]:
                 if not (state := self.state[matrix]):
                     state["momentum"] = torch.zeros_like(matrix)
                 grad = matrix.grad.nan_to_num(0, 0, 0)  # An fp16 step that overflowed adds nothing.
                 update = _orthogonalise(grad.lerp(state["momentum"].lerp_(grad, 1 - _MOMENTUM), _MOMENTUM))
-                matrix.mul_(1 - rate * group["weight_decay"]).sub_(update.mul_(rate * 0.2 * max(matrix.shape) ** 0.5))
+                matrix.mul_(kept).sub_(update.mul_(rate * 0.2 * max(matrix.shape) ** 0.5))

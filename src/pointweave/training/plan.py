@@ -90,22 +90,22 @@ def _terms(dataset: Dataset, start: Checkpoint | None) -> str:
     return inherited if own in inherited else f"{inherited} {own}".strip()
 
 
-def _settle(asked: Recipe, task: Task, device: torch.device) -> Recipe:
+def _settle(asked: Recipe, task: Task, start: Checkpoint | None, device: torch.device) -> Recipe:
     """Fill in what was left open, but for the epochs."""
     usual = task.defaults
-    defaults = {
-        "task": task.name,
-        "batch_size": usual.batch_size,
-        "dropout": usual.dropout,
+    wants_normals = usual.estimate_normals or (start is not None and start.card.preprocessing.has_normals)
+    return asked.filled(
+        task=task.name,
+        batch_size=usual.batch_size,
+        dropout=usual.dropout,
         # A trained network knows one density, and a compiled one has to be compiled again for each.
-        "growth": 1 if asked.init or asked.compile else usual.growth,
-        "estimate_normals": usual.estimate_normals and "normals" not in asked.features,
-        "align": asked.rotation == "any",
-        "height": False,
-        "stretch": 1.05 if asked.keep_scale else 1.25,
-        "precision": training_precision(device),
-    }
-    return asked.changed(**{name: value for name, value in defaults.items() if getattr(asked, name) is None})
+        growth=1 if start or asked.compile else usual.growth,
+        estimate_normals=wants_normals and "normals" not in asked.features,
+        align=asked.rotation == "any",
+        height=False,
+        stretch=1.05 if asked.keep_scale else 1.25,
+        precision=training_precision(device),
+    )
 
 
 def _default_epochs(recipe: Recipe, task: Task, clouds: int) -> int:
@@ -128,7 +128,7 @@ def make_plan(
         raise PointweaveError("give --estimate-normals or --features normals, not both")
     if len(training) < 2 * processes:
         raise PointweaveError(f"{processes} processes need two clouds each, and there are {len(training)} to train on")
-    recipe = _settle(asked, task, device)
+    recipe = _settle(asked, task, start, device)
     preprocessing = reading_settings(recipe).changed(
         radius=median(sample.radius for sample in training) if recipe.keep_scale else None,
         intensity=max(sample.intensity for sample in training) or 1.0,

@@ -22,10 +22,7 @@ def settle_network(asked: Recipe) -> tuple[Recipe, Checkpoint | None]:
                 f"--{name} {given} does not fit --init {asked.init}, which has {value or 'the default'}"
             )
     learnt = start.card.preprocessing
-    inputs = {"points": learnt.points, "height": learnt.height}
-    if learnt.has_normals and "normals" not in asked.features:
-        inputs["estimate_normals"] = True
-    return asked.changed(**fixed, **{name: x for name, x in inputs.items() if getattr(asked, name) is None}), start
+    return asked.changed(**fixed).filled(points=learnt.points, height=learnt.height), start
 
 
 def first_network(plan: Plan) -> Network:
