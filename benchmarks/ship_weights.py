@@ -10,15 +10,17 @@ from pointweave.checkpoint import read_checkpoint, write_checkpoint
 from pointweave.cli.scores import summarise
 from pointweave.data.benchmarks import BENCHMARKS
 
+_IN_WORDS = "the same with"
+
 
 def origin_of(recipe):
     """The runs that this one went on from, in words: their paths would mean nothing to a user."""
-    if not recipe["init"]:
-        return None
+    if not recipe["init"] or recipe["init"].startswith(_IN_WORDS):  # A run may go on from shipped weights.
+        return recipe["init"]
     earlier = read_checkpoint(recipe["init"]).card.recipe
     settings = [f"{name}={value}" for name, value in earlier.items() if name != "init" and value != recipe.get(name)]
     before = origin_of(earlier)
-    return f"the same with {', '.join(settings)}" + (f"; and before that, {before}" if before else "")
+    return f"{_IN_WORDS} {', '.join(settings)}" + (f"; and before that, {before}" if before else "")
 
 
 def main():

@@ -114,6 +114,12 @@ def test_classifier_takes_any_count_in_survey_coordinates(classifier, count):
     assert count == 1 or np.abs(wanted[1] - wanted[2]).max() > 0.01
 
 
+def test_clouds_may_be_padded_with_their_own_points(classifier):
+    points = np.random.default_rng(0).normal(size=(150, 3))
+    [found] = session_of(classifier[1]).run(None, {"points": np.resize(points, (1, 400, 3))})
+    np.testing.assert_allclose(found[0], classifier[0].predict(points).probabilities, atol=1e-4)
+
+
 def test_clouds_may_be_padded_with_nan_or_be_nothing_else(classifier):
     model, graph = classifier
     batch = np.random.default_rng(0).normal(size=(3, 200, 3))

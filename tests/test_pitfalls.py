@@ -107,6 +107,17 @@ def test_point_order_does_not_matter(classifier, segmenter, random, kind):
         np.testing.assert_array_equal(segment(points[order], category="chair").labels, labels[order])
 
 
+@pytest.mark.parametrize("count", [300, 6000])
+def test_repeated_points_count_once(classifier, segmenter, random, count):
+    """As in the corners of an STL file's triangles, or in a cloud padded to a fixed length."""
+    points = make_shape("chair", random, count).points
+    rows = np.arange(count).repeat(random.integers(1, 12, count))
+    classify, segment = pw.load(classifier).predict, pw.load(segmenter).predict
+    np.testing.assert_array_equal(classify(points[rows]).probabilities, classify(points).probabilities)
+    labels = segment(points, category="chair").labels
+    np.testing.assert_array_equal(segment(points[rows], category="chair").labels, labels[rows])
+
+
 @pytest.mark.parametrize("suffix", [".ply", ".pcd", ".las", ".laz", ".csv", ".npy"])
 def test_survey_coordinates_give_the_same_labels_and_come_back(command, segmenter, random, suffix):
     points = make_shape("chair", random, 500).points.round(3)

@@ -1,6 +1,6 @@
 """From a cloud to what the network sees, in the same way for training and prediction.
 
-A cloud becomes a *pool*: at most a few thousand of its points, in the unit sphere, in an order that depends only
+A cloud becomes a *pool*: at most a few thousand distinct points, in the unit sphere, in an order that depends only
 on the set of points. The network sees *views* of the pool. Training draws them at random; prediction cuts the
 pool, which is already shuffled, into consecutive ones. So both see the same density.
 
@@ -45,6 +45,15 @@ def _shuffled(count: int) -> Tensor:
     return (hashed * hashed % _PRIME).argsort(stable=True)
 
 
+def _distinct(cells: Tensor) -> Tensor:
+    """The first row in each cell, in the cells' order. Copies of a point would crowd out its true neighbours."""
+    x, y, z = cells.long().unbind(1)
+    keys, rows = (x * 2**42 + y * 2**21 + z).sort(stable=True)
+    firsts = (keys != torch.cat([keys[:1] - 1, keys])[:-1]).nonzero()[:, 0]
+    torch._check(firsts.shape[0] > 0)
+    return rows[firsts]
+
+
 def _thin(cells: Tensor, rows: Tensor, size: int) -> Tensor:
     """At most `size` of the rows. Farthest points even out a scan's density. Their set is steadier than their order."""
 
@@ -64,8 +73,7 @@ def draw_pool(points: Tensor, size: int) -> tuple[Tensor, Tensor, Tensor, Tensor
     middle, step = low + high, ((high - low).max() / _GRID).maximum(_TINY)
     # On a grid, the rounding that comes with another unit or origin is gone before it can change a choice.
     cells = (points - middle).div_(step).round_()
-    x, y, z = cells.long().unbind(1)
-    rows = _thin(cells, (x * 2**42 + y * 2**21 + z).argsort(stable=True), size)
+    rows = _thin(cells, _distinct(cells), size)
     shuffled = _shuffled.__wrapped__ if torch.compiler.is_exporting() else _shuffled  # A free count is no key.
     rows = rows[shuffled(rows.shape[0])]
     pool = cells[rows]
