@@ -35,7 +35,7 @@ def test_a_wheel_holds_every_file_and_predicts_with_the_shipped_weights(tmp_path
 def test_shipped_weights_carry_their_recipe_score_and_terms(command, network):
     report = json.loads(command("inspect", f"{network}-modelnet40", "--json")[1])
     assert (len(report["classes"]), report["network"], report["recipe"]["model"]) == (40, network, network)
-    assert report["test"]["accuracy"] > 0.88
+    assert report["test"]["accuracy"] > 0.9
     assert "research only" in report["terms"]
     assert "/" not in json.dumps(report["recipe"])  # No folder of the machine that trained them.
 
