@@ -18,6 +18,12 @@ Axis = Literal["x", "y", "z"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Label = int | str  # As it stands in users' files.
 Scores = dict[str, Any]
+SCORE_TITLES = {
+    "accuracy": "accuracy",
+    "mean_class_accuracy": "mean class accuracy",
+    "instance_miou": "instance mIoU",
+    "class_miou": "class mIoU",
+}
 SCORE_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
 
 FEATURE_WIDTHS = {"normals": 3, "colour": 3, "intensity": 1}  # In the order of the network's channels.

@@ -2,19 +2,12 @@
 
 from pathlib import Path
 
-from pointweave.config import SCORE_TABLES, ModelCard, Scores
+from pointweave.config import SCORE_TABLES, SCORE_TITLES, ModelCard, Scores
 from pointweave.terminal import counted, show
-
-_HEADLINES = {
-    "accuracy": "accuracy",
-    "mean_class_accuracy": "mean class accuracy",
-    "instance_miou": "instance mIoU",
-    "class_miou": "class mIoU",
-}
 
 
 def summarise(scores: Scores) -> str:
-    figures = ", ".join(f"{title} {scores[name]:.3f}" for name, title in _HEADLINES.items() if name in scores)
+    figures = ", ".join(f"{title} {scores[name]:.3f}" for name, title in SCORE_TITLES.items() if name in scores)
     return f"{counted(scores['count'], 'cloud')}: {figures}"
 
 
@@ -27,7 +20,7 @@ def describe_scores(scores: Scores) -> None:
     show(f"{source}, {summarise(scores)}")
     show(f"Calibration error {scores['calibration_error']:.3f}")
     if robustness := scores.get("robustness"):
-        show(f"Corrupted copies, {_HEADLINES[robustness['metric']]} from mild to severe:")
+        show(f"Corrupted copies, {SCORE_TITLES[robustness['metric']]} from mild to severe:")
         for name, levels in robustness["corruptions"].items():
             show(f"  {'  '.join(f'{score:.3f}' for score in levels)}  {name.replace('_', ' ')}")
         show(f"Mean {robustness['mean']:.3f}, against {robustness['clean']:.3f} uncorrupted")

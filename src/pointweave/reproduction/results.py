@@ -5,13 +5,9 @@ from statistics import fmean, stdev
 
 from pydantic import BaseModel, computed_field
 
-_TITLES = {
-    "parameters": "parameters, M",
-    "flops": "multiply-adds, G",
-    "mean_class_accuracy": "class accuracy",
-    "instance_miou": "instance mIoU",
-    "class_miou": "class mIoU",
-}
+from pointweave.config import SCORE_TITLES
+
+_TITLES = {"parameters": "parameters, M", "flops": "multiply-adds, G", **SCORE_TITLES}
 SIZES = {"parameters": 1e6, "flops": 1e9}  # The units that the papers print. Scores are in per cent.
 
 
