@@ -1,6 +1,7 @@
 """Put a ModelNet40 run's model into the package, in half precision, with its test score and its data's terms."""
 
 import argparse
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,8 +31,10 @@ def main():
     args = parser.parse_args()
     trained = read_checkpoint(args.run)
     path = Path(weights.__file__).with_name(f"{trained.card.network}-modelnet40.safetensors")
-    write_checkpoint(trained, path, half=True)
-    scores = pw.load(path).evaluate(args.data)  # Of the rounded weights, which are what users get.
+    with tempfile.TemporaryDirectory() as folder:  # The run may have started from the file that it replaces.
+        rounded = Path(folder) / path.name
+        write_checkpoint(trained, rounded, half=True)
+        scores = pw.load(rounded).evaluate(args.data)
     card = trained.card.changed(
         recipe=trained.card.recipe | {"init": origin_of(trained.card.recipe)},
         scores=trained.card.scores | {"test": scores},
