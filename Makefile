@@ -1,8 +1,10 @@
 PYTHON ?= python3
+VERSION := $(shell cat .python-version)
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+UV := .uv/bin/uv
+INSTALL := $(UV) pip install --quiet --python .venv --only-binary :all: --constraints constraints.txt
 
-.PHONY: demo test lint benchmark gpu
+.PHONY: demo test lint benchmark gpu upgrade
 
 demo: .venv/.package
 	$(BIN)/pointweave demo
@@ -17,20 +19,43 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-cache --no-logo
 
 benchmark: .venv/.bench
-	$(BIN)/python -m pip install --constraint constraints.txt --no-deps openvino  # Its one other dependency is telemetry.
+	$(INSTALL) --no-deps openvino  # Its one other dependency is telemetry.
 	$(BIN)/python benchmarks/networks.py
 
 # It installs nothing: a GPU machine has its own PyTorch, and may have no network.
 gpu:
 	PYTHON=$(PYTHON) benchmarks/gpu.sh
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+# CUDA's libraries are left open, as each build of PyTorch names its own.
+upgrade: | $(UV)
+	printf 'openvino\nuv\n' | $(UV) pip compile --quiet --python-version $(VERSION) --only-binary :all: \
+	    --all-extras --no-header --no-annotate pyproject.toml - >.uv/latest.txt
+	{ echo '# The versions that the make targets install. `make upgrade` renews them.'; \
+	  grep -vE '^(nvidia|cuda)-' .uv/latest.txt; } >constraints.txt
 
-.venv/.package: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) .
+# Any Python can install uv. It runs in another folder, where pyenv does not insist on .python-version.
+$(UV):
+	cd / && $(PYTHON) -m venv --clear "$(CURDIR)/.uv"
+	.uv/bin/python -m pip install --quiet --only-binary :all: --constraint constraints.txt uv
+
+# An environment of another Python, or whose Python has gone, is made again. uv downloads the version if need be.
+ifneq ($(shell $(BIN)/python$(VERSION) -c 'print(1)' 2>/dev/null),1)
+.PHONY: .venv/.python
+endif
+.venv/.python: | $(UV)
+	$(UV) venv --quiet --clear --python $(VERSION) .venv
 	touch $@
 
-.venv/.dev .venv/.bench: .venv/.%: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) '.[$*]'
+# PyTorch's own index has the build that fits the machine, which with no GPU spares gigabytes of CUDA.
+.venv/.torch: .venv/.python constraints.txt | $(UV)
+	@echo 'Installing PyTorch and the other libraries in .venv'
+	$(INSTALL) --torch-backend auto torch 2>/dev/null || $(INSTALL) torch
+	touch $@
+
+.venv/.package: .venv/.torch pyproject.toml | $(UV)
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.torch pyproject.toml | $(UV)
+	$(INSTALL) --editable '.[$*]'
 	touch $@

@@ -126,3 +126,9 @@ def test_demo(command):
     status, out, _ = command("demo", "--shapes", 3, "--epochs", 1)
     assert (status, "instance mIoU" in out) == (0, True)
     assert len(pw.read("pointweave-demo/chair_000_labelled.ply").labels) == 2048
+
+
+def test_predict_expands_the_patterns_that_windows_leaves_to_it(command, classifier, shapes):
+    Path("a[1].ply").write_bytes((shapes / "test/mug/mug_000.ply").read_bytes())
+    status, out, err = command("predict", classifier, shapes / "test/chair/*.ply", "a[1].ply", "*.las")
+    assert (status, len(out.splitlines()), "*.las" in err) == (1, 4, True)

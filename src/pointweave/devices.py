@@ -1,6 +1,7 @@
 """Where, and in what precision, a network runs."""
 
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,18 +11,46 @@ import torch
 from pointweave import ops
 from pointweave.config import Precision
 from pointweave.errors import PointweaveError
+from pointweave.terminal import say
+
+_LEAST_MEMORY = 2**29  # Bytes. With less free, a GPU has no room for its libraries and one small batch.
 
 
 def choose_device(name: str | None) -> torch.device:
-    """The device of that name, or by default CUDA, Apple's MPS or the CPU: the first that there is."""
+    """The device of that name, or by default CUDA, Apple's MPS or the CPU: the first that there is, and that works."""
     if name in (None, "auto"):
-        return torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+        device = torch.device(usual_device())
+        if fault := _fault_of(device):
+            say(f"Using the CPU, as {device} {fault}.")
+            return torch.device("cpu")
+        return device
     present = ["cpu"]
     if accelerator := torch.accelerator.current_accelerator(check_available=True):
         present += [accelerator.type, *(f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count()))]
     if name not in present:
         raise PointweaveError(f"there is no device {name!r} here: choose from {', '.join(present)}")
-    return torch.device(name)
+    if fault := _fault_of(device := torch.device(name)):
+        raise PointweaveError(f"{name} {fault}; choose another --device, such as cpu")
+    return device
+
+
+def usual_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+
+
+def _fault_of(device: torch.device) -> str | None:
+    """torch also lists a GPU that is too old for its build, or that other programs have filled."""
+    if device.type == "cpu":
+        return None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # torch would say the same in a dozen lines.
+            torch.ones(1, device=device).add(1).item()
+        free = free_memory(device)
+    except RuntimeError as error:
+        return f"cannot be used ({str(error).strip().partition('\n')[0]})"
+    if device.type == "cuda" and free + torch.cuda.memory_reserved(device) < _LEAST_MEMORY:
+        return f"has only {free / 1e6:.0f} MB free"
+    return None
 
 
 def autocast(device: torch.device, precision: str | None) -> torch.autocast:
@@ -38,7 +67,11 @@ def training_precision(device: torch.device) -> Precision:
 
 def seed_device(device: torch.device, seed: int) -> None:
     """`torch.manual_seed` would seed every kind of device, and takes a hundred times as long."""
-    (torch.default_generator if device.type == "cpu" else torch.get_device_module(device)).manual_seed(seed)
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        with torch.accelerator.device_index(device.index):  # It is the current device that gets seeded.
+            torch.get_device_module(device).manual_seed(seed)
 
 
 def free_memory(device: torch.device) -> int:

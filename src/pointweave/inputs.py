@@ -42,5 +42,5 @@ def _open(source: Source) -> tuple[Cloud, str, str | None]:
         folder = folders[0] if split_of(folders[-1]) else folders[-1]
         return read(Path(source)), os.fspath(source), unicodedata.normalize("NFC", folder)
     if isinstance(source, torch.Tensor):
-        source = source.double().numpy(force=True)
+        source = source.cpu().double().numpy(force=True)  # Apple's GPU has no float64.
     return source if isinstance(source, Cloud) else Cloud.from_array(source), "the array", None

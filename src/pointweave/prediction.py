@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Generic, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -16,7 +16,6 @@ from pointweave.errors import PointweaveError
 from pointweave.models.network import Embedding, Network
 from pointweave.tasks import TASKS, Task
 
-T = TypeVar("T")
 _BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
 _HELD_POINTS = 1_000_000  # Whole clouds wait beside their pools, so large ones do not wait for company.
 _SCALES = (0.8, 0.9, 1.0, 1.1, 1.2)  # The CT-block paper's multi-scale test.
@@ -24,7 +23,7 @@ _MOST_VOTES = 100
 
 
 @dataclass(frozen=True)
-class Job(Generic[T]):
+class Job[T]:
     pool: Tensor
     radius: float
     category: str | None
@@ -52,7 +51,7 @@ class Predictor:
         if self.multi_scale and self.settings.radius is not None:
             raise PointweaveError("the multi-scale test changes sizes, which this model goes by; use --votes")
 
-    def run(self, jobs: Iterable[Job[T]]) -> Iterator[tuple[Job[T], Tensor]]:
+    def run[T](self, jobs: Iterable[Job[T]]) -> Iterator[tuple[Job[T], Tensor]]:
         """Each job, in order, with its probabilities: (classes,), or (pool, classes) from a segmenter."""
         waiting: list[Job[T]] = []
         for job in jobs:
@@ -64,7 +63,7 @@ class Predictor:
         if waiting:
             yield from zip(waiting, self._answer(waiting), strict=True)
 
-    def embed(self, job: Job[T], count: int) -> Embedding:
+    def embed(self, job: Job[Any], count: int) -> Embedding:
         """The features (D,) of the pool's first view, and those (n, D') of the rows in its first `count` views."""
         views = with_normals(job.pool, self.settings)[view_rows(len(job.pool), self.settings.points, count)]
         radii, categories = self._facts([job] * count)
@@ -81,17 +80,17 @@ class Predictor:
     def _device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    def _views(self, job: Job[T]) -> int:
+    def _views(self, job: Job[Any]) -> int:
         return self.task.views(len(job.pool), self.settings.points)
 
-    def _facts(self, owners: list[Job[T]]) -> tuple[Tensor, Tensor | None]:
+    def _facts(self, owners: list[Job[Any]]) -> tuple[Tensor, Tensor | None]:
         radii = torch.tensor([job.radius for job in owners])
         return radii, self.task.category_numbers([job.category for job in owners], self._device)
 
     def _clouds(self, views: Tensor, radii: Tensor) -> Tensor:
         return to_model_units(views, radii, self.settings).to(self._device)
 
-    def _answer(self, jobs: list[Job[T]]) -> list[Tensor]:
+    def _answer(self, jobs: list[Job[Any]]) -> list[Tensor]:
         jobs = [replace(job, pool=with_normals(job.pool, self.settings)) for job in jobs]
         passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
         totals = self._pass(jobs, *passes[0])
@@ -99,7 +98,7 @@ class Predictor:
             totals = list(map(torch.add, totals, self._pass(jobs, vote, scale)))
         return [total.div_(len(passes)) for total in totals]
 
-    def _pass(self, jobs: list[Job[T]], vote: int, scale: float) -> list[Tensor]:
+    def _pass(self, jobs: list[Job[Any]], vote: int, scale: float) -> list[Tensor]:
         cuts = [self._cut(job, vote) for job in jobs]
         views = torch.cat(cuts)
         if vote or scale != 1:
@@ -110,11 +109,11 @@ class Predictor:
             probabilities = self.probabilities(views, *self._facts(owners)).cpu()
         return list(map(self._join, jobs, cuts, probabilities.split([len(cut) for cut in cuts])))
 
-    def _cut(self, job: Job[T], vote: int) -> Tensor:
+    def _cut(self, job: Job[Any], vote: int) -> Tensor:
         size = len(job.pool)
         return job.pool[_order(size, vote)[view_rows(size, self.settings.points, self._views(job))]]
 
-    def _join(self, job: Job[T], views: Tensor, probabilities: Tensor) -> Tensor:
+    def _join(self, job: Job[Any], views: Tensor, probabilities: Tensor) -> Tensor:
         """Every view has a say on every point, which evens out the chance of what each one saw."""
         says = map(partial(self.task.extend, pool=job.pool[:, :3].contiguous()), probabilities, views[..., :3])
         return reduce(Tensor.add_, says) / len(views)

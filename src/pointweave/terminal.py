@@ -5,12 +5,10 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.progress import Progress
-
-T = TypeVar("T")
 
 
 def printable(text: object) -> str:
@@ -55,7 +53,7 @@ def progress_bar(shown: bool) -> "Progress":
     return Progress(console=console, transient=True, disable=hidden, refresh_per_second=2, redirect_stdout=False)
 
 
-def track(items: Iterable[T], description: str, shown: bool) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, shown: bool) -> Iterator[T]:
     if not shown:
         yield from items
         return

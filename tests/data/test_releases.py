@@ -1,7 +1,6 @@
 """The official layouts, on real samples and on files made to match."""
 
 import json
-import multiprocessing
 import os
 import subprocess
 import sys
@@ -15,7 +14,6 @@ import pytest
 
 from pointweave.config import Preprocessing
 from pointweave.data.benchmarks import BENCHMARKS, canonical_name, labels, layouts
-from pointweave.data.cache import Cache
 from pointweave.data.dataset import open_dataset
 from pointweave.data.samples import Store
 from pointweave.data.vocabulary import part_vocabulary
@@ -345,22 +343,3 @@ def test_damaged_text(make, file, text, cause):
     with pytest.raises(PointweaveError, match=f"{Path(file).stem}.*{cause}"):
         for entry in open_dataset(root).entries:
             entry.read()
-
-
-def test_processes_open_a_new_cache_together():
-    def fill(barrier, name):
-        for settings in range(20):
-            barrier.wait(10)
-            cache = Cache(Path(), settings)
-            cache.put(name, "", {}, name.encode())
-            cache.close()
-
-    context = multiprocessing.get_context("fork")
-    barrier = context.Barrier(3)
-    processes = [context.Process(target=fill, args=(barrier, name)) for name in "abc"]
-    for process in processes:
-        process.start()
-    for process in processes:
-        process.join()
-    assert [process.exitcode for process in processes] == [0, 0, 0]
-    assert list(map(Cache(Path(), 19).arrays, "abc")) == [b"a", b"b", b"c"]

@@ -7,8 +7,12 @@ import pytest
 import torch
 
 import pointweave as pw
+from pointweave.config import Recipe
 from pointweave.data import folders
 from pointweave.training.batches import Batches
+from pointweave.training.job import TrainingJob
+from pointweave.training.learner import Learner
+from pointweave.training.team import Team
 
 QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
 
@@ -97,3 +101,14 @@ def test_with_nothing_to_validate_on_the_last_epoch_is_kept(shapes, tmp_path):
 def test_an_unknown_setting_is_named(shapes):
     with pytest.raises(pw.PointweaveError, match="no setting called 'epoch'"):
         pw.train(shapes, epoch=3)
+
+
+def test_an_fp16_overflow_in_one_of_muons_matrices_harms_no_weight(shapes):
+    recipe = Recipe.of(task="classification", precision="fp16", branches="transformer", width=32, points=16)
+    with TrainingJob(shapes, {}, progress=False).planned(recipe, Team(torch.device("cpu"))) as (plan, _, store):
+        learner = Learner(plan)
+        learner._scaler = torch.GradScaler("cpu", init_scale=1.0)
+        learner._optimizers[1].param_groups[0]["params"][0].register_hook(lambda grad: grad * torch.inf)
+        learner.step(Batches(plan, store, 0, 1).draw(0, 16), 0)
+    assert all(weight.isfinite().all() for weight in learner.result.parameters())
+    assert learner._scaler.get_scale() == 0.5

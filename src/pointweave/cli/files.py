@@ -1,7 +1,8 @@
 """Which files `predict` reads, and where it writes them."""
 
+import glob
 import os
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 
 from pointweave.config import OUTPUT_MARK
@@ -10,10 +11,16 @@ from pointweave.errors import PointweaveError, blaming
 from pointweave.io import output_suffix
 
 
+def _matches(path: Path) -> list[Path]:
+    """Windows leaves it to each program to expand `*.ply`. A name that exists is no pattern."""
+    found = [] if os.path.lexists(path) else glob.glob(os.fspath(path), recursive=True)  # noqa: PTH207
+    return sorted(map(Path, found)) or [path]
+
+
 def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], list[PointweaveError]]:
     """Each input file, with its path below the folder that it was found in."""
     files, problems = {}, []
-    for path in paths:
+    for path in chain.from_iterable(map(_matches, paths)):
         if not path.is_dir():
             files[path] = Path(path.name)
             continue

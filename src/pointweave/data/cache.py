@@ -1,15 +1,18 @@
-"""Pools on disk, so that a second run parses nothing and a folder need not fit in memory."""
+"""What was worked out from each file, on disk, so that a second run parses nothing and a folder need not fit in memory.
+
+Each record is a file that appears whole and never changes. Nothing is locked, so several programs and machines may
+share the folder, on a network file system too. A record that has gone or is damaged is simply worked out again.
+"""
 
 import hashlib
-import json
 import os
-import sqlite3
+import shutil
 import time
-from contextlib import nullcontext, suppress
+import zlib
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from pointweave.errors import blaming
@@ -25,8 +28,7 @@ def cache_folder() -> Path:
 
 def _code_digest() -> str:
     """What is cached is only as good as the code that made it."""
-    files = sorted(file for part in ("io", "data") for file in (_PACKAGE / part).rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))).hexdigest()
 
 
 def stamp_of(path: Path) -> str:
@@ -36,46 +38,57 @@ def stamp_of(path: Path) -> str:
     return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
 
 
-def _key(name: str) -> bytes:
-    return bytes(Path(name).absolute())
+def _name_for(key: object) -> str:
+    return hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
+
+
+def _checksum(record: bytes) -> bytes:
+    return zlib.crc32(record, 1).to_bytes(4)
+
+
+def _remove_unused(folder: Path) -> None:
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if path.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 class Cache:
-    """One SQLite file for each data folder and way of reading it. Files unused for a month are removed."""
+    """A folder of records for each data folder and way of reading it. What is unused for a month is removed."""
 
     def __init__(self, root: Path, settings: object) -> None:
-        folder = cache_folder() / "pools"
-        name = hashlib.sha256(ascii((root.resolve(), settings, _code_digest())).encode()).hexdigest()[:32]
-        self._path: Path | str = folder / f"{name}.sqlite"
+        pools, self._cleanup = cache_folder() / "pools", ExitStack()
+        self._folder = pools / _name_for((root.resolve(), settings, _code_digest()))
         try:
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._path.touch()
+            pools.mkdir(0o700, parents=True, exist_ok=True)
+            self._folder.mkdir(exist_ok=True)
+            self._write("in use", b"")
+        except OSError:  # As on a read-only or full disk.
+            self._folder = Path(self._cleanup.enter_context(TemporaryDirectory()))
+        _remove_unused(pools)
+        _remove_unused(self._folder)
+
+    def get(self, key: object) -> bytes | None:
+        try:
+            content = (path := self._folder / _name_for(key)).read_bytes()
         except OSError:
-            self._path = ""  # SQLite's name for a temporary database.
+            return None
         with suppress(OSError):
-            for old in folder.glob("*.sqlite"):
-                if old.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                    old.unlink()
-        self._database = sqlite3.connect(self._path, timeout=60, isolation_level=None)
-        # Of two processes that switch a new file to WAL at once, SQLite fails one without waiting.
-        with blaming(f"the cache {folder}"), FileLock(folder / ".lock") if self._path else nullcontext():
-            self._run("pragma journal_mode = wal")
-            self._run("pragma synchronous = normal")
-            self._run("create table if not exists pools (cloud blob primary key, stamp text, facts text, arrays blob)")
+            os.utime(path)
+        return content[4:] if content[:4] == _checksum(content[4:]) else None
 
-    def _run(self, statement: str, *values: object) -> Any:
-        with blaming(f"the cache {self._path} (it is safe to delete; POINTWEAVE_CACHE moves it)", sqlite3.Error):
-            return self._database.execute(statement, values).fetchone()
+    def put(self, key: object, record: bytes) -> None:
+        with suppress(OSError):
+            self._write(key, record)
 
-    def facts(self, name: str, stamp: str) -> dict[str, Any] | None:
-        row = self._run("select facts from pools where cloud = ? and stamp = ?", _key(name), stamp)
-        return row and json.loads(row[0])
-
-    def arrays(self, name: str) -> bytes:
-        return self._run("select arrays from pools where cloud = ?", _key(name))[0]
-
-    def put(self, name: str, stamp: str, facts: dict[str, Any], arrays: bytes) -> None:
-        self._run("replace into pools values (?, ?, ?, ?)", _key(name), stamp, json.dumps(facts), arrays)
+    def _write(self, key: object, record: bytes) -> None:
+        """Not synced, which would take longer than parsing. The checksum finds what a crash has damaged."""
+        temporary = self._folder / os.urandom(8).hex()
+        try:
+            temporary.write_bytes(_checksum(record) + record)
+            temporary.replace(self._folder / _name_for(key))
+        finally:
+            temporary.unlink(missing_ok=True)
 
     def close(self) -> None:
-        self._database.close()
+        self._cleanup.close()

@@ -50,7 +50,6 @@ def _distinct(cells: Tensor) -> Tensor:
     x, y, z = cells.long().unbind(1)
     keys, rows = (x * 2**42 + y * 2**21 + z).sort(stable=True)
     firsts = (keys != torch.cat([keys[:1] - 1, keys])[:-1]).nonzero()[:, 0]
-    torch._check(firsts.shape[0] > 0)
     return rows[firsts]
 
 
@@ -59,9 +58,6 @@ def _thin(cells: Tensor, rows: Tensor, size: int) -> Tensor:
 
     def sample(cells: Tensor, rows: Tensor) -> Tensor:
         count = min(rows.shape[0], size)
-        if torch.compiler.is_exporting():  # The tracer cannot work these out.
-            torch._check(count >= 1)
-            torch._check(count <= rows.shape[0])
         return rows[ops.farthest_point_sample(cells.float()[None, rows], count)[0].sort().values]
 
     return torch.cond(rows.shape[0] > size, sample, lambda _, rows: rows.clone(), (cells, rows))

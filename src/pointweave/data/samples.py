@@ -1,9 +1,11 @@
 """The files of a data folder, read once: a few facts about each in memory, and its pool in the cache."""
 
+import json
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from pathlib import Path
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -35,6 +37,7 @@ def point_labels(cloud: Cloud) -> PointLabels:
 @dataclass(frozen=True, eq=False)
 class Sample:
     entry: Entry
+    stamp: str  # Of its files, when they were read.
     count: int
     radius: float
     intensity: float  # The largest in the pool, if it is a feature.
@@ -65,20 +68,26 @@ class Store:
         samples, problems = [], []
         for entry in entries:
             try:
-                stamp = stamp_of(entry.path) + entry.reader
-                facts = self._cache.facts(entry.name, stamp)
-                facts, arrays = (facts, b"") if facts else self._parse(entry)
+                stamp = stamp_of(entry.path)
+                facts = json.loads(self._record(entry, stamp).partition(b"\n")[0])
             except PointweaveError as error:
                 problems.append(str(error))
                 continue
-            if arrays:
-                self._cache.put(entry.name, stamp, facts, arrays)
             for message in facts.pop("warnings"):
                 warnings.warn(message, stacklevel=1)
-            samples.append(Sample(entry, **facts))
+            samples.append(Sample(entry, stamp, **facts))
         return samples, list(dict.fromkeys(problems))  # The clouds of a damaged batch share one.
 
-    def _parse(self, entry: Entry) -> tuple[dict[str, Any], bytes]:
+    def _record(self, entry: Entry, stamp: str) -> bytes:
+        """A line of facts in JSON, then the pool with its labels."""
+        key = Path(entry.name).absolute(), entry.reader, stamp
+        if (record := self._cache.get(key)) is None:
+            if stamp_of(entry.path) != stamp:
+                raise PointweaveError(f"{entry.name}: has changed since it was read, and its copy has left the cache")
+            self._cache.put(key, record := self._parse(entry))
+        return record
+
+    def _parse(self, entry: Entry) -> bytes:
         with warnings.catch_warnings(record=True, action="always") as caught:  # Kept, so that every run shows them.
             cloud = entry.read(self._label, self._first_rows)
         prepared = prepare(cloud, self._settings, entry.name)
@@ -94,9 +103,10 @@ class Store:
             "fields": list(cloud.fields),
             "warnings": [str(warning.message) for warning in caught],
         }
-        return facts, torch.cat([prepared.pool, labels.codes[prepared.rows, None]], 1).numpy().tobytes()
+        table = torch.cat([prepared.pool, labels.codes[prepared.rows, None]], 1)
+        return json.dumps(facts).encode() + b"\n" + table.numpy().tobytes()
 
     def pool(self, sample: Sample) -> tuple[Tensor, PointLabels]:
-        table = torch.frombuffer(bytearray(self._cache.arrays(sample.entry.name)), dtype=torch.float32)
-        table = table.view(-1, self._settings.channels + 1)
+        arrays = self._record(sample.entry, sample.stamp).partition(b"\n")[2]
+        table = torch.frombuffer(bytearray(arrays), dtype=torch.float32).view(-1, self._settings.channels + 1)
         return table[:, :-1], PointLabels(sample.labels, table[:, -1].long())

@@ -104,7 +104,7 @@ def _batches(settings: Preprocessing) -> Iterator[np.ndarray]:
 
 
 def _cloud(settings: Preprocessing, size: int, random: np.random.Generator) -> np.ndarray:
-    points = torch.from_numpy(make_shape(random.choice(list(OBJECTS)), random, size).points)
+    points = torch.from_numpy(make_shape(str(random.choice(list(OBJECTS))), random, size).points)
     for _ in range(3):  # Three quarter turns undo one.
         points = turn_upright(points, settings.up)
     features = random.random((size, settings.channels - 3))

@@ -33,7 +33,6 @@ class Draw(_Stage):
     def forward(self, cloud: Tensor) -> tuple[Tensor, ...]:
         finite, points = _finite(cloud)
         usable = (finite | ~finite.any()).nonzero()[:, 0]  # One empty cloud must not stop its batch.
-        torch._check(usable.shape[0] > 0)
         widths = [FEATURE_WIDTHS[name] for name in self.settings.features]
         features = cloud[usable, 3:].float().split(widths, 1) if widths else []
         _, pool, centre, radius = pool_of(points[usable], features, self.settings)

@@ -62,7 +62,8 @@ def _searchable(points: Tensor) -> Tensor:
 def has_native_bf16(device: torch.device) -> bool:
     """Whether bf16 autocast makes these operators faster on `device`."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and cpu.NATIVE_BF16
 
 

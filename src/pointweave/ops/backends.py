@@ -11,6 +11,8 @@ from pointweave.errors import PointweaveError
 from pointweave.ops import cpu, reference
 
 _USE_TRITON = ("triton",)  # Add "auto" once the kernels have passed on a real GPU.
+# On torch 2.11, which `make gpu` supports, export fails and `is_exporting()` is true under `torch.compile`.
+_CAN_EXPORT = torch.__version__ >= "2.12"
 
 
 def _read_setting() -> str:
@@ -28,8 +30,7 @@ TRITON = SETTING in _USE_TRITON and find_spec("triton") is not None
 
 def is_exporting() -> bool:
     """Whether a graph is being recorded to run elsewhere, where only torch's own operators exist."""
-    # Older releases of torch.compile take the public `is_exporting()` to be true.
-    return torch.compiler._is_exporting_flag or torch.jit.is_tracing()
+    return (_CAN_EXPORT and torch.compiler.is_exporting()) or torch.jit.is_tracing()
 
 
 def backend_for(x: Tensor) -> ModuleType:

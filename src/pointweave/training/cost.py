@@ -13,12 +13,11 @@ from pointweave.data.samples import Store
 from pointweave.devices import free_memory
 from pointweave.errors import PointweaveError
 from pointweave.training.batches import Batches
-from pointweave.training.learner import Learner
+from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.plan import Plan
 from pointweave.training.team import Team
 from pointweave.training.validation import validate
 
-MEMORY_REMEDY = "lower --batch-size or --points"
 _MOST_EPOCHS = 100_000
 _PROBE_POINTS = 512
 _SURELY_FITS = 50_000  # Points in a step.

@@ -22,9 +22,9 @@ from pointweave.errors import PointweaveError
 from pointweave.io.failures import warn
 from pointweave.report.records import Report
 from pointweave.terminal import progress_bar, say, track
-from pointweave.training.cost import MEMORY_REMEDY, Pace, check_memory, epochs_within
+from pointweave.training.cost import Pace, check_memory, epochs_within
 from pointweave.training.curves import Curves
-from pointweave.training.learner import Learner
+from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.loop import Loop
 from pointweave.training.messages import describe, describe_epoch
 from pointweave.training.plan import Plan, fit_to, make_plan, reading_settings
@@ -94,7 +94,7 @@ class TrainingJob:
 
     def train(self, out: str, *, resume: bool, overwrite: bool, tensorboard: bool) -> Checkpoint:
         """Every process gets the result, though it may not see the run folder."""
-        team, run, asked = find_team(choose_device(self.device)), Run(Path(out)), Recipe.of(**self.settings)
+        team, run, asked = find_team(self.device), Run(Path(out)), Recipe.of(**self.settings)
         curves = Curves(run.folder) if tensorboard and team.leads else None
         with closing(run), closing(curves) if curves else nullcontext(), team.explaining_loss():
             saved = team.by_leader(lambda: run.claim(resume=resume, overwrite=overwrite))
@@ -130,8 +130,8 @@ class TrainingJob:
             if progress.step:
                 say(f"Resuming after step {progress.step:,} of {plan.steps:,}.")
         seed_device(torch.device("cpu"), plan.recipe.seed)
-        with team.sharing() as share, progress_bar(speaks) as bar:
-            learner = Learner(plan, share)
+        with progress_bar(speaks) as bar:
+            learner = Learner(plan, team.share)
             if tensors:
                 learner.restore(tensors)
                 tensors.clear()

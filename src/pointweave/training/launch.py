@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -38,7 +39,8 @@ def _check_count(devices: int, device: torch.device) -> None:
 
 def launch(job: TrainingJob, devices: int, options: dict[str, Any]) -> None:
     """Call `job.train(**options)` in each process. They meet in a private folder, and talk over loopback."""
-    _check_count(devices, choose_device(job.device))
+    _check_count(devices, device := choose_device(job.device))
+    job = replace(job, device=device.type)
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     defaults = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback} if os.name == "posix" else {}
     threads = max(torch.get_num_threads() // devices, 1)
@@ -48,7 +50,7 @@ def launch(job: TrainingJob, devices: int, options: dict[str, Any]) -> None:
     def pass_on(number: int) -> None:
         signals.append(number)
         for worker in workers:
-            worker.terminate()
+            _ask_to_stop(worker)
 
     with TemporaryDirectory() as folder, handling_stops(pass_on):
         Path(folder, ORDERS).write_bytes(pickle.dumps((job, options)))
@@ -63,14 +65,19 @@ def launch(job: TrainingJob, devices: int, options: dict[str, Any]) -> None:
             failure = _wait(workers)
         finally:
             for worker in workers:
-                worker.kill()
-                worker.communicate()
+                with worker:  # Closes its pipe, and waits.
+                    worker.kill()
         if Path(folder, ERROR).exists():
             raise PointweaveError(json.loads(Path(folder, ERROR).read_text()))
     if signals:
         raise stop(signals[0])
     if failure:
         raise PointweaveError(f"a training process ended with status {failure}; --resume goes on from the last save")
+
+
+def _ask_to_stop(worker: subprocess.Popen[bytes]) -> None:
+    assert worker.stdin is not None
+    worker.stdin.close()
 
 
 def _wait(workers: list[subprocess.Popen[bytes]]) -> int:

@@ -7,8 +7,9 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from pointweave.devices import autocast
+from pointweave.devices import autocast, explaining_memory
 from pointweave.errors import blaming
 from pointweave.layers.dense import Dropout
 from pointweave.layers.norm import Norm
@@ -20,10 +21,12 @@ from pointweave.training.replay import Replay
 from pointweave.training.schedule import rate_factor
 from pointweave.training.start import first_network
 
+MEMORY_REMEDY = "lower --batch-size or --points"
+
 
 def _compiled(heads: Callable[..., Heads]) -> Callable[..., Heads]:
-    failures = blaming("--compile failed, so train without it", torch._dynamo.exc.TorchDynamoException)
-    return failures(torch.compile(heads, dynamic=False))
+    compiled = explaining_memory(MEMORY_REMEDY)(torch.compile(heads, dynamic=False))
+    return blaming("--compile failed, so train without it", RuntimeError)(compiled)
 
 
 class _Objective(nn.Module):
@@ -36,7 +39,6 @@ class _Objective(nn.Module):
 
     def forward(self, batch: Batch) -> Tensor:
         task, recipe = self.plan.task, self.plan.recipe
-        # Accelerate's own precision is global to the process, and could not differ between two runs.
         with autocast(self.plan.device, recipe.precision):
             heads = self._heads(batch.clouds, batch.categories)
 
@@ -81,12 +83,14 @@ class Learner:
         loss = self._replay.run(self._update, batch) if self._replay else self._update(batch)
         if self._average:
             span = max(self._plan.recipe.average * (step + 1), 1)  # It lengthens, so that the start is soon forgotten.
-            torch._foreach_lerp_(self._averages, self._latest, 1 / span)
+            get_ema_multi_avg_fn(1 - 1 / span)(self._averages, self._latest, None)
         return loss
 
     def _update(self, batch: Batch) -> Tensor:
         recipe, loss = self._plan.recipe, self._objective(batch)
         self._scaler.scale(loss).backward()
+        if self._scaler.is_enabled():
+            self._share_overflow()
         for optimizer in self._optimizers:
             self._scaler.unscale_(optimizer)
         if recipe.clip:
@@ -100,6 +104,11 @@ class Learner:
         self._scaler.update()
         self._network.zero_grad()
         return loss.detach()
+
+    def _share_overflow(self) -> None:
+        """The scaler judges each optimiser by its own gradients. So an overflow in any is made the first one's too."""
+        grads = [weight.grad for group in self._groups() for weight in group["params"] if weight.grad is not None]
+        grads[0].add_(0 * nn.utils.get_total_norm(grads, torch.inf))
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]

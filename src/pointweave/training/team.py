@@ -7,16 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 import torch.distributed.nn  # Imported later, its default arguments would hold on to the group.
 from torch import nn
+from torch.nn.parallel import DistributedDataParallel
 
+from pointweave.devices import choose_device, usual_device
 from pointweave.errors import PointweaveError
 
-T = TypeVar("T")
 _PATIENCE = timedelta(days=1)  # The first process may be downloading and reading a large data set.
 
 
@@ -36,10 +37,9 @@ class Team:
     def leads(self) -> bool:
         return self.rank == 0
 
-    @contextmanager
-    def sharing(self) -> Iterator[Callable[[nn.Module], nn.Module]]:
-        """Yields a function that wraps a module, so that its gradients are averaged over the team."""
-        yield lambda module: module
+    def share(self, module: nn.Module) -> nn.Module:
+        """The module, with its gradients averaged over the team."""
+        return module
 
     @contextmanager
     def explaining_loss(self) -> Iterator[None]:
@@ -55,21 +55,21 @@ class Team:
     def align(self, network: nn.Module) -> None:
         """Give everyone the leader's batch statistics."""
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         return [value]
 
-    def part_of(self, items: Sequence[T]) -> Sequence[T]:
+    def part_of[T](self, items: Sequence[T]) -> Sequence[T]:
         """This process's run of the items. `join` puts the results back in order, each once."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
-    def join(self, items: list[T]) -> list[T]:
+    def join[T](self, items: list[T]) -> list[T]:
         return [item for part in self.gather(items) for item in part]
 
-    def by_leader(self, work: Callable[[], T]) -> T:
+    def by_leader[T](self, work: Callable[[], T]) -> T:
         """Only the leader does the work. Everyone gets its result, or its error."""
         return self._by(self.leads, work)[0]
 
-    def leaders_first(self, work: Callable[[], T]) -> T:
+    def leaders_first[T](self, work: Callable[[], T]) -> T:
         """Everyone does the work: the leader, then one process on each other machine, then the rest from the cache."""
         results: list[T] = []
         for turn in self.leads, self.leads_machine, True:
@@ -89,34 +89,36 @@ class Team:
 
 class _Many(Team):
     def __init__(self, device: torch.device) -> None:
-        from accelerate import Accelerator
-
-        self._accelerator = Accelerator(cpu=device.type == "cpu", mixed_precision="no")
-        super().__init__(torch.device("cpu") if device.type == "cpu" else self._accelerator.device)
-        self.rank, self.size = self._accelerator.process_index, self._accelerator.num_processes
-        self.leads_machine = self._accelerator.is_local_main_process
-        self._hosts = dist.new_group(backend="gloo", timeout=_PATIENCE)  # Talk that does not wait for a GPU.
+        super().__init__(device)
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        if not dist.is_initialized():
+            dist.init_process_group(backend_of(device))
+        self.rank, self.size, self.leads_machine = dist.get_rank(), dist.get_world_size(), _local_rank() == 0
+        self._hosts: Any = dist.new_group(backend="gloo", timeout=_PATIENCE)  # Talk that does not wait for a GPU.
         atexit.register(self._disband)
+
+    @property
+    def _group(self) -> Any:
+        """For tensors. A program that had made the default group itself may have made it for GPUs alone."""
+        return self._hosts if self.device.type == "cpu" else None
 
     def _disband(self) -> None:
         """Gloo's threads end with the last reference to their group. One that outlives Python aborts the process."""
-        self._accelerator.end_training()
+        if dist.is_initialized():
+            dist.destroy_process_group()
         del self._hosts
         gc.unfreeze()
         gc.collect()
 
-    @contextmanager
-    def sharing(self) -> Iterator[Callable[[nn.Module], nn.Module]]:
-        try:
-            yield self._accelerator.prepare
-        finally:
-            self._accelerator.free_memory()
+    def share(self, module: nn.Module) -> nn.Module:
+        return DistributedDataParallel(module, process_group=self._group)
 
     def align(self, network: nn.Module) -> None:
         for values in network.buffers():
-            dist.broadcast(values, 0)
+            dist.broadcast(values, 0, self._group)
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         values = [value] * self.size
         dist.all_gather_object(values, value, self._hosts)
         return values
@@ -125,5 +127,19 @@ class _Many(Team):
 _many = cache(_Many)
 
 
-def find_team(device: torch.device) -> Team:
-    return _many(device) if int(os.environ.get("WORLD_SIZE", 1)) > 1 else Team(device)
+def backend_of(device: torch.device) -> str:
+    """Left to itself, torch goes by the machine's GPU, even for a run on its CPU."""
+    return "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+
+
+def _local_rank() -> int:
+    return int(os.environ.get("LOCAL_RANK", 0))
+
+
+def find_team(device: str | None) -> Team:
+    """Each of several processes takes the GPU of its number. None falls back to the CPU, as the others might not."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        return Team(choose_device(device))
+    kind = usual_device() if device in (None, "auto") else device.partition(":")[0]
+    own = f"cuda:{_local_rank() % (torch.cuda.device_count() or 1)}" if kind == "cuda" else kind
+    return _many(choose_device(own))

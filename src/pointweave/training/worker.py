@@ -8,25 +8,29 @@ import sys
 import threading
 from pathlib import Path
 
+import torch
 import torch.distributed as dist
 
 from pointweave.errors import PointweaveError
 from pointweave.io.atomic import atomic_path
 from pointweave.terminal import plain_warnings
 from pointweave.training.launch import ERROR, ORDERS
-from pointweave.training.team import TeamBroken
+from pointweave.training.team import TeamBroken, backend_of
 
 
 def _stop_with_parent() -> None:
-    os.read(sys.stdin.fileno(), 1)  # Nothing is ever written: this returns when the parent is gone.
-    os.kill(os.getpid(), signal.SIGTERM)
+    """Signals between processes would not do: on Windows they end one at once, before it can save."""
+    os.read(sys.stdin.fileno(), 1)  # Nothing is ever written: this returns when the parent closes the pipe, or is gone.
+    signal.raise_signal(signal.SIGTERM)
 
 
 def main(folder: Path) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Windows sends Ctrl-C to all in the console. The parent passes it on.
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     job, options = pickle.loads((folder / ORDERS).read_bytes())
     rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
-    dist.init_process_group(store=dist.FileStore(str(folder / "meeting"), size), rank=rank, world_size=size)
+    meeting = dist.FileStore(str(folder / "meeting"), size)
+    dist.init_process_group(backend_of(torch.device(job.device)), store=meeting, rank=rank, world_size=size)
     try:
         with plain_warnings():
             job.train(**options)

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from pointweave.ops.cpu import simd
+from pointweave.ops.cpu.internals import cgutils
 from pointweave.ops.cpu.runtime import Array, allocator, helper, scratch
 from pointweave.ops.cpu.simd import FLOATS, INTEGERS, LANES, Builder, Value, at, lanes, position, splat, vector
 

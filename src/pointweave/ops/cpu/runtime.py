@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointweave.ops.cpu.internals import compile_function
 from pointweave.ops.cpu.simd import lanes
 
 Array = Any  # A NumPy array inside a kernel, where `simd` gives indexing a meaning that NumPy's stubs do not know.
@@ -30,17 +31,17 @@ def helper(function: Callable[..., Any], *, fused: bool = True) -> Any:
     It counts no references. Numba otherwise leaves atomic counts inside loops, at 25 cycles each, so hot loops
     belong in helpers.
     """
-    return _compile(function, fused, no_cpython_wrapper=True, _nrt=False)
+    return _compile(function, fused, no_cpython_wrapper=True, counts_references=False)
 
 
 def allocator(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call, and that makes or returns arrays."""
-    return _compile(function, True, no_cpython_wrapper=True, _nrt=True)
+    return _compile(function, True, no_cpython_wrapper=True, counts_references=True)
 
 
 def kernel(function: Callable[..., Any], *, fused: bool = True, allocates: bool = True) -> Any:
     """Compile `function(start, stop, ...)`, which works on a range of rows, once for this machine."""
-    compiled = _compile(function, fused, nogil=True, _nrt=allocates)
+    compiled = _compile(function, fused, nogil=True, counts_references=allocates)
     users_folder = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(users_folder or _FOLDER / "__pycache__", f"kernels-{_SOURCES}"))
     with suppress(RuntimeError):  # With nowhere to write, compile in each process.
@@ -54,7 +55,7 @@ lean_kernel = functools.partial(kernel, allocates=False)  # Like a helper, it co
 
 def _compile(function: Callable[..., Any], fused: bool, **options: bool) -> Any:
     fastmath = {"contract"} if fused else False
-    return numba.njit(function, fastmath=fastmath, error_model="numpy", no_cfunc_wrapper=True, **options)
+    return compile_function(function, fastmath=fastmath, error_model="numpy", **options)
 
 
 def empty(*shape: int) -> Tensor:

@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
-from numba.core import cgutils
-from numba.core.imputils import RefType, iternext_impl
-from numba.core.typeconv import Conversion
 from numba.extending import intrinsic, lower_builtin, lower_cast, models, register_model, type_callable
+
+from pointweave.ops.cpu.internals import Conversion, RefType, cgutils, iternext_impl, value_of
 
 _features = binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
 FEATURES = {feature[1:] for feature in _features.split(",") if feature.startswith("+")}
@@ -231,7 +230,7 @@ def on_stack(context: Any, rows: Any) -> Any:
         array.data = builder.bitcast(cgutils.alloca_once(builder, FLOATS, count), array.data.type)
         array.shape = cgutils.pack_array(builder, [_I64(count), _I64(LANES)])
         array.strides = cgutils.pack_array(builder, [_I64(4 * LANES), _I64(4)])
-        return array._getvalue()
+        return value_of(array)
 
     return kind(rows), emit
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,10 +9,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from pointweave.ops.cpu.internals import openmp_entry
+
 _Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 # Torch's OpenMP threads spin between operators and starve any others, so on Linux the kernels borrow them.
 # Elsewhere each call has a pool of its own: one that outlived the call would hang after a fork.
-_openmp = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None) if sys.platform == "linux" else None
+_openmp = openmp_entry()
 _woke_openmp = False
 _known_to_python: set[int] = set()
 

@@ -1,0 +1,86 @@
+"""What users stored with the release of commit 1b9102b opens, answers alike and resumes."""
+
+import json
+import tarfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pointweave as pw
+from pointweave.checkpoint import read_checkpoint
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    with tarfile.open(Path(__file__).with_name("format_1.tar.xz")) as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("format_1"), filter="data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _in_the_archive(stored, monkeypatch):
+    monkeypatch.chdir(stored)
+
+
+def test_every_model_answers_as_it_did():
+    answers = json.loads(Path("answers.json").read_text())
+    assert len(answers) == 16
+    for source, expected in answers.items():
+        model = pw.load(source, device="cpu")
+        for result, wanted in zip(model.predict(list(expected)), expected.values(), strict=True):
+            if model.task == "classification":
+                np.testing.assert_allclose(result.probabilities, wanted, atol=1e-3, err_msg=source)
+            else:
+                assert (result.labels == wanted[0]).mean() > 0.98, source
+                np.testing.assert_allclose(result.confidence, wanted[1], atol=5e-3, err_msg=source)
+
+
+def test_a_model_keeps_its_card_when_saved_again(tmp_path):
+    model = pw.load("segmenter")
+    model.save(tmp_path / "again.safetensors")
+    assert pw.load(tmp_path / "again.safetensors").card == model.card
+    assert model.card.preprocessing.up == "z" and model.card.preprocessing.radius > 0
+    assert model.card.scores["validation"]["accuracy"] > 0.3
+
+
+@pytest.mark.parametrize(("run", "data"), [("classifier", "scans/train"), ("gltf", "meshes")])
+def test_a_model_still_knows_the_clouds_that_it_learnt(run, data):
+    assert pw.load(run).evaluate(data)["left_out_as_trained_on"] >= len(read_checkpoint(run).trained_on)
+
+
+def test_a_stopped_run_resumes_with_its_split_and_its_curves(tmp_path):
+    run = Path("stopped").copy_into(tmp_path)
+    before = (run / "metrics.csv").read_text().splitlines()
+    model = pw.train("scans", out=run, resume=True, device="cpu")
+    after = (run / "metrics.csv").read_text().splitlines()
+    assert after[: len(before)] == before and len(after) == 21
+    resumed, unbroken = read_checkpoint(run), read_checkpoint("classifier")
+    np.testing.assert_allclose(resumed.validated_on, unbroken.validated_on, atol=1e-5)
+    np.testing.assert_allclose(resumed.trained_on, unbroken.trained_on, atol=1e-5)
+    assert model.evaluate("scans")["accuracy"] >= 0.6
+
+
+def test_a_stopped_run_still_notices_a_changed_file(tmp_path):
+    run, data = Path("stopped").copy_into(tmp_path), Path("scans").copy_into(tmp_path)
+    (data / "train/mug/mug_004.ply").write_bytes((data / "test/mug/mug_000.ply").read_bytes())
+    with pytest.raises(pw.PointweaveError, match=r"changed train/mug/mug_004\.ply"):
+        pw.train(data, out=run, resume=True)
+
+
+@pytest.mark.parametrize(("run", "data"), [("classifier", "scans"), ("segmenter", "scans"), ("gltf", "meshes")])
+def test_a_finished_run_is_left_as_it_is(run, data, tmp_path):
+    copy = Path(run).copy_into(tmp_path)
+    pw.train(data, out=copy, resume=True)
+    assert (copy / "model.safetensors").read_bytes() == Path(run, "model.safetensors").read_bytes()
+
+
+def test_a_recipe_trains_with_every_setting_that_it_holds(tmp_path):
+    wanted = tomllib.loads(Path("segmenter/recipe.toml").read_text()) | {"epochs": 1}
+    pw.train("scans", out=tmp_path, recipe="segmenter/recipe.toml", epochs=1)
+    assert tomllib.loads((tmp_path / "recipe.toml").read_text()).items() >= wanted.items()
+
+
+def test_a_model_can_be_fine_tuned(tmp_path):
+    assert pw.train("scans", out=tmp_path, init="classifier", task="classification", epochs=1).classes
