@@ -46,7 +46,9 @@ def test_public_files_keep_everything_when_labelled(shared, tmp_path):
         write(output := tmp_path / f"out{output_suffix(path)}", cloud, labels)
         again = read(output)
         np.testing.assert_array_equal(again.labels, labels)
-        for role in ("points", "normals", "colour", "intensity", "faces"):
+        if cloud.colour is not None:  # the byte 255 times 256 reads as a little under 1, and is written as 255
+            np.testing.assert_allclose(again.colour, cloud.colour, rtol=1 / 255, err_msg=str(path))
+        for role in ("points", "normals", "intensity", "faces"):
             np.testing.assert_array_equal(getattr(again, role), getattr(cloud, role), f"{path} {role}")
         for name, values in cloud.fields.items():
             np.testing.assert_array_equal(again.fields[name], values, f"{path} {name}")

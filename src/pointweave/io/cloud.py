@@ -116,6 +116,8 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
 
 def _label_field(table: Table, candidates: Columns, asked: str | int | None) -> str | None:
     if asked is None:
+        if "label" in candidates:  # before `scalar_label`, which may be a stale copy of it
+            return "label"
         return names.find("label", candidates) or names.find("label", table.face_columns)
     asked, known = str(asked), [*candidates, *table.face_columns]
     if asked in known:

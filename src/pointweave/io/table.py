@@ -10,6 +10,8 @@ from pointweave.io.failures import Refusal
 
 Columns = dict[str, np.ndarray]
 
+_ROWS_IN_CACHE = 8192  # work that passes over the same rows several times is faster in blocks of this size
+
 
 class Lists(NamedTuple):
     """Rows of differing length, such as the corners of polygons, laid end to end."""
@@ -52,8 +54,10 @@ def as_records(columns: Columns) -> np.ndarray:
     """A packed little-endian structured array, which is the body of a binary PLY, PCD or NPY file."""
     dtype = [(name, values.dtype.newbyteorder("<"), values.shape[1:]) for name, values in columns.items()]
     records = np.empty(len(next(iter(columns.values()))), dtype)
-    for name, values in columns.items():
-        records[name] = values
+    for start in range(0, len(records), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        for name, values in columns.items():
+            records[name][rows] = values[rows]
     return records
 
 
@@ -71,7 +75,8 @@ def flattened(columns: Columns) -> Columns:
 def fits(values: np.ndarray, dtype: Any) -> bool:
     """Whether `dtype` holds every value exactly."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.array_equal(values.astype(dtype), values, equal_nan=True)
+        # The first few usually show it where it does not.
+        return all(np.array_equal(part.astype(dtype), part, equal_nan=True) for part in (values[:64], values))
 
 
 def narrowed(values: np.ndarray, *dtypes: Any) -> np.ndarray:

@@ -70,7 +70,7 @@ def _table_of(cloud: Cloud, format_name: str) -> Table:
     label_name = label_name if names.find("label", [label_name]) else "label"
     if cloud.labels is not None:
         columns[label_name] = _stored_labels(cloud.labels)
-    columns |= _set_aside(cloud.fields, columns)
+    columns |= _set_aside({name: _plain_words(values) for name, values in cloud.fields.items()}, columns)
     if source and source.polygons and cloud.faces is not None:
         return Table(columns, source.polygons, source.face_columns)
     face_columns = {} if cloud.face_labels is None else {label_name: _stored_labels(cloud.face_labels)}
@@ -84,10 +84,13 @@ def _whole_colour(colour: np.ndarray) -> np.ndarray:
     return deep.astype(np.uint16) if is_deep else np.rint(colour * 255).astype(np.uint8)
 
 
+def _plain_words(values: np.ndarray) -> np.ndarray:
+    """The formats know one kind of text array, and pandas gives others."""
+    return np.array(values.tolist(), str) if values.dtype.kind in "OT" else values
+
+
 def _stored_labels(labels: np.ndarray) -> np.ndarray:
-    if labels.dtype.kind in "UOT":
-        return np.array(labels.tolist(), str) if labels.dtype.kind != "U" else labels
-    return narrowed(labels, np.int32)
+    return _plain_words(labels) if labels.dtype.kind in "UOT" else narrowed(labels, np.int32)
 
 
 def _added_columns(cloud: Cloud, labels: np.ndarray | None, confidence: np.ndarray | None, colour: bool) -> Columns:

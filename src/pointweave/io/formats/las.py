@@ -90,7 +90,8 @@ def _check_chunks(file: BinaryIO, header: laspy.LasHeader, size: int) -> None:
 
 
 def write(path: Path, table: Table) -> None:
-    columns, notes = words.encode(table.columns)
+    # laspy cannot write a name with a colon, as in the extensions of E57.
+    columns, notes = words.encode({name.replace(":", "_"): values for name, values in table.columns.items()})
     points = np.stack([columns.pop(name) for name in names.XYZ], axis=1, dtype=np.float64)
     source = table.header or _placed(points)
     if table.header is None:
@@ -160,6 +161,7 @@ def _placed(points: np.ndarray) -> laspy.LasData:
     if not np.isfinite(points).all():
         raise ValueError("LAS cannot hold points that are not finite; write another format")
     header = laspy.LasHeader(version="1.4", point_format=6)
+    header.global_encoding.wkt = True  # this point format requires it, even with no coordinate system
     low, high = points.min(axis=0), points.max(axis=0)
     scale = 10.0 ** np.ceil(np.log10((np.max(high - low) or 1) / 2e9))
     header.scales = np.full(3, scale)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointweave.io import names, words
+from pointweave.io import names, viewers, words
 from pointweave.io.failures import parsing_as
 from pointweave.io.limits import check_complete, check_count, check_size
 from pointweave.io.lines import content_lines, decode, parse_records, report_surplus
@@ -118,7 +118,8 @@ def _packed(columns: Columns) -> Columns:
 
 def write(path: Path, table: Table) -> None:
     header = table.header or Header()
-    columns = _packed({_NORMALS.get(name, name): values for name, values in table.columns.items()})
+    columns = viewers.with_narrow_types(table.columns)
+    columns = _packed({_NORMALS.get(name, name): values for name, values in columns.items()})
     columns, notes = words.encode(names.without_blanks(columns))
     for name, values in columns.items():
         if values.dtype.kind == "b" or values.dtype == np.float16:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointweave.io import words
+from pointweave.io import viewers, words
 from pointweave.io.failures import warn
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import as_declared, content_lines, decode, parse_lists, parse_records, report_surplus
@@ -70,7 +70,7 @@ def read(path: Path) -> Table:
     polygons = _take_corners(face)
     if not polygons and any(element.rows for element in elements if element.name in ("face", "tristrips")):
         warn(path, "skipped its faces, which are not lists of 'vertex_indices'")
-    columns = words.decode(_take_columns(vertex), notes)
+    columns = words.decode(viewers.without_scalar_copies(_take_columns(vertex)), notes)
     face_columns = _take_columns(face) if polygons else {}
     face_columns = words.decode(face_columns, [note.removeprefix("face ") for note in notes if note[:5] == "face "])
     kept = [line for line, note in zip(comments, notes, strict=True) if not words.is_note(note.removeprefix("face "))]
@@ -228,9 +228,9 @@ def _row_starts(data: bytes, offset: int, element: Element, rows: int) -> list[i
 
 def write(path: Path, table: Table) -> None:
     header = table.header if isinstance(table.header, Header) else Header()
-    vertex, notes = words.encode(without_blanks(flattened(table.columns)))
+    vertex, notes = words.encode(without_blanks(flattened(viewers.with_narrow_types(table.columns))))
     face, face_notes = words.encode(without_blanks(table.face_columns))
-    elements: dict[str, Values] = {"vertex": {**vertex}}
+    elements: dict[str, Values] = {"vertex": {**viewers.with_scalar_copies(vertex)}}
     if table.polygons:
         corners = Lists(table.polygons.sizes, table.polygons.values.astype(np.int32))
         elements["face"] = {"vertex_indices": corners, **face}
