@@ -36,7 +36,9 @@ def test_public_files_match_their_manifest(shared):
         if cloud.is_mesh:
             assert len(cloud.source.polygons.sizes) == entry["faces"], path
         for role, spellings in ROLES.items():
-            assert (getattr(cloud, role) is not None) == bool(spellings & set(entry["attributes"])), (path, role)
+            listed = spellings & set(entry["attributes"])
+            is_blank = any(not cloud.fields[name].any() for name in spellings & set(cloud.fields))
+            assert (getattr(cloud, role) is not None) == bool(listed and not is_blank), (path, role)
 
 
 def test_public_files_keep_everything_when_labelled(shared, tmp_path):

@@ -163,7 +163,7 @@ import pointweave.data.folders
 for name in ("a.npy", "a.ply", "a.xyz"):
     write(name, Cloud(numpy.eye(3)))
     read(name)
-print(sorted({"torch", "scipy", "trimesh", "laspy", "h5py", "pye57"} & set(sys.modules)))
+print(sorted({"torch", "scipy", "trimesh", "laspy", "h5py", "pye57", "pyproj"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).strip() == "[]"
 

@@ -1,13 +1,15 @@
 """The record that every format is read into."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from pointweave.io import meaning, names
+from pointweave.io import meaning, names, placeholders
 from pointweave.io.arrays import table_from_array
+from pointweave.io.axes import Axes, from_names
 from pointweave.io.failures import naming, warn
 from pointweave.io.limits import check_count
 from pointweave.io.table import Columns, Lists, Table, fits, runs
@@ -26,6 +28,12 @@ class Cloud:
     fields: Columns = field(default_factory=dict)  # every other per-point field, as stored
     faces: np.ndarray | None = None  # (F, 3) int64; polygons are split into triangles
     face_labels: np.ndarray | None = None  # (F,)
+    _: KW_ONLY
+    up: str | None = None  # the axis that points up, where the format fixes it
+    axes: Axes = field(default_factory=Axes)  # the units of `points`; replace it too where those change
+    no_return: np.ndarray | None = None  # (N,) bool: the rows that are NaN in `points` but stored as 0,0,0
+    withheld: np.ndarray | None = None  # (N,) bool, of LAS
+    las_classes: np.ndarray | None = None  # (N,) the stock `classification` of LAS
     # The file as it was, for writing it back. `replace` leaves it behind, so it cannot go stale.
     source: Table | None = field(default=None, init=False, repr=False)
 
@@ -42,10 +50,27 @@ class Cloud:
         with naming("the array"):
             return interpret(table_from_array(np.asarray(array)), "the array", label)
 
+    @property
+    def stored_points(self) -> np.ndarray:
+        """The coordinates as the file has them, with its zeros for no return."""
+        if self.no_return is None or len(self.no_return) != len(self.points):
+            return self.points
+        return np.where(self.no_return[:, None] & np.isnan(self.points), 0, self.points)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        """`points` in one unit of length on all three axes: degrees and mixed units become metres."""
+        return self.axes.lengths(self.points)
+
+    @property
+    def unit(self) -> float | None:
+        """Metres per unit of `lengths`, where the file declares it."""
+        return self.axes.unit
+
     @cached_property
     def face_normals(self) -> np.ndarray:
         """(F, 3), each as long as its face's area; zero for a face with a corner that is not finite."""
-        first, second, third = self.points[np.empty((3, 0), int) if self.faces is None else self.faces.T]
+        first, second, third = self.lengths[np.empty((3, 0), int) if self.faces is None else self.faces.T]
         with np.errstate(invalid="ignore", over="ignore"):
             normals = np.cross(second - first, third - first) / 2
         return np.where(np.isfinite(normals).all(axis=1, keepdims=True), normals, 0)
@@ -92,15 +117,22 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
         label_field = None
     rest.pop(label_field or "", None)
 
-    def take(chosen: list[str]) -> np.ndarray | None:
+    def take(find: Callable[[Columns], list[str]]) -> np.ndarray | None:
+        """A feature that is blank throughout is none, and stays among the other fields."""
+        numbers = meaning.numeric(rest)
+        while (chosen := find(numbers)) and all(placeholders.is_blank(numbers[name]) for name in chosen):
+            numbers = {name: values for name, values in numbers.items() if name not in chosen}
         return np.stack([rest.pop(name) for name in chosen], axis=1) if chosen else None
 
-    normals = take(meaning.find_normals(meaning.numeric(rest)))
-    colour = take(meaning.find_colour(meaning.numeric(rest)))
-    intensity = take(names.find_all(["intensity"], meaning.numeric(rest)))
+    normals = take(meaning.find_normals)
+    colour = take(meaning.find_colour)
+    intensity = take(lambda numbers: names.find_all(["intensity"], numbers))
     faces, polygon = _triangles(table.polygons, len(columns[xyz[0]]))
+    points = np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64)
+    if (no_return := placeholders.no_returns(points) if faces is None else None) is not None:
+        points[no_return] = np.nan
     cloud = Cloud(
-        points=np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64),
+        points=points,
         normals=None if normals is None else normals.astype(np.float32),
         colour=None if colour is None else meaning.unit_colour(colour),
         intensity=None if intensity is None else intensity[:, 0].astype(np.float64),
@@ -109,6 +141,11 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
         fields=rest,
         faces=faces,
         face_labels=None if face_labels is None or faces is None else face_labels[polygon],
+        up=table.up,
+        axes=(table.axes or from_names(xyz)).believable_for(points),
+        no_return=no_return,
+        withheld=table.withheld,
+        las_classes=table.las_classes,
     )
     object.__setattr__(cloud, "source", table)
     return cloud

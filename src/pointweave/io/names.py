@@ -12,7 +12,7 @@ COLOUR = ("red", "green", "blue")
 
 # Each list runs from the surest spelling to the least sure.
 _SPELLINGS = {
-    "x": "x posx positionx xpos coordx xcoord xcoordinate pointx points0 easting east longitude lon long e",
+    "x": "x posx positionx xpos coordx xcoord xcoordinate pointx points0 easting east longitude lon long lng e",
     "y": "y posy positiony ypos coordy ycoord ycoordinate pointy points1 northing north latitude lat n",
     "z": "z posz positionz zpos coordz zcoord zcoordinate pointz points2 elevation elev altitude alt height h",
     "nx": "nx normalx normalsx xnormal normx normals0",
@@ -26,6 +26,7 @@ _SPELLINGS = {
     "semantic semanticlabel semlabel class classes classid classlabel semclass classification",
 }
 UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\])")
+_UNIT_SUFFIX = re.compile(r"[\s_]([mck]?m|ft|feet|deg)$", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1024)
@@ -34,9 +35,18 @@ def key(name: str) -> str:
     return re.sub(r"^scalar|[\W_]", "", UNITS.sub("", name).casefold())
 
 
+def unit_of(name: str) -> str:
+    """The "ft" of `X (ft)` or `x_ft`, or "" where a name gives no unit."""
+    found = UNITS.search(name) or _UNIT_SUFFIX.search(name)
+    return re.sub(r"[^a-z°]", "", found[1].lower()) if found else ""
+
+
 def find(role: str, names: Iterable[str]) -> str | None:
     """The one of `names` that best means `role`."""
-    by_key = {key(name): name for name in reversed(list(names))}
+    names = list(names)[::-1]
+    by_key = {key(name): name for name in names}
+    if role in XYZ and role not in by_key:
+        by_key = {key(_UNIT_SUFFIX.sub("", name)): name for name in names} | by_key
     return next((by_key[spelling] for spelling in _SPELLINGS[role].split() if spelling in by_key), None)
 
 

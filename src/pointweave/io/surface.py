@@ -42,4 +42,6 @@ def sample_surface(cloud: Cloud, count: int) -> Cloud:
         intensity=None if cloud.intensity is None else blended(cloud.intensity),
         labels=labels,
         label_field=cloud.label_field,
+        up=cloud.up,
+        axes=cloud.axes,
     )

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from pointweave.io.failures import Refusal
+
+if TYPE_CHECKING:
+    from pointweave.io.axes import Axes
 
 Columns = dict[str, np.ndarray]
 
@@ -35,6 +38,10 @@ class Table:
     face_columns: Columns = field(default_factory=dict)
     header: Any = None  # what else a format keeps, so that it can write the file back as it came
     format_name: str = ""  # the module that read it
+    axes: "Axes | None" = None  # where more than the names of the columns tells their units
+    up: str | None = None
+    withheld: np.ndarray | None = None
+    las_classes: np.ndarray | None = None
 
 
 def runs(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ _SHOWN = ("label", "confidence")
 
 def with_narrow_types(columns: Columns) -> Columns:
     """Open3D misreads float64 in PCD and a vector of mixed types, and both programs misread 16-bit colour."""
-    numbers, changed = meaning.numeric(columns), {}
+    numbers = meaning.numeric(columns)
+    changed: Columns = {}
     for roles in (names.XYZ, names.NORMALS):
         vector = {name: numbers[name] for name in names.find_all(roles, numbers)}
         if any(values.dtype.name == "float64" for values in vector.values()):

@@ -59,7 +59,7 @@ def _table_of(cloud: Cloud, format_name: str) -> Table:
     source = cloud.source
     if source and source.format_name == format_name:
         return source
-    columns = named(names.XYZ, narrowed(cloud.points, np.float32))
+    columns = named(names.XYZ, narrowed(cloud.stored_points, np.float32))
     if cloud.normals is not None:
         columns |= named(names.NORMALS, cloud.normals)
     if cloud.colour is not None:
@@ -72,9 +72,9 @@ def _table_of(cloud: Cloud, format_name: str) -> Table:
         columns[label_name] = _stored_labels(cloud.labels)
     columns |= _set_aside({name: _plain_words(values) for name, values in cloud.fields.items()}, columns)
     if source and source.polygons and cloud.faces is not None:
-        return Table(columns, source.polygons, source.face_columns)
+        return Table(columns, source.polygons, source.face_columns, axes=cloud.axes)
     face_columns = {} if cloud.face_labels is None else {label_name: _stored_labels(cloud.face_labels)}
-    return Table(columns, None if cloud.faces is None else Lists.from_rows(cloud.faces), face_columns)
+    return Table(columns, None if cloud.faces is None else Lists.from_rows(cloud.faces), face_columns, axes=cloud.axes)
 
 
 def _whole_colour(colour: np.ndarray) -> np.ndarray:

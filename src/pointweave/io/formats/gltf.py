@@ -51,7 +51,7 @@ def read(path: Path) -> Table:
             for (shape, matrix), start in zip(shapes, starts, strict=False)
             if isinstance(shape, trimesh.Trimesh)
         ]
-    return Table(columns, Lists.from_rows(np.concatenate(faces)) if faces else None)
+    return Table(columns, Lists.from_rows(np.concatenate(faces)) if faces else None, up="y")
 
 
 def _shared_attributes(document: Any) -> set[str]:

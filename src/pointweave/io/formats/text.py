@@ -102,7 +102,7 @@ class _Reader:
             line = names.UNITS.sub("", self.lines[index]) if self.dialect.separator == " " else self.lines[index]
             readings = [cells_of(line.lstrip("#/% "), each) for each in (self.dialect.separator, *SEPARATORS)]
             if naming := [cells for cells in readings if names.find_all(names.XYZ, cells)]:
-                header, place = naming[0], index
+                header, place = _with_units(naming[0], self.lines[index]), index
                 break
             is_as_wide = len(readings[0]) == len(self.typical) and not count_numbers(readings[0])
             if index == above[-1] and is_as_wide and not is_comment(line):
@@ -279,6 +279,15 @@ class _Reader:
         yield from rows[:: len(rows) // 1000 + 1]
         marked = [index for index in rows if mark in self.lines[index]]
         yield from marked[:: len(marked) // 1000 + 1]
+
+
+def _with_units(header: list[str], line: str) -> list[str]:
+    """Give x, y and z back the units that were taken out of a line of blank-separated names."""
+    found = {
+        name: re.search(rf"(?<!\w){re.escape(name)}{names.UNITS.pattern}", line)
+        for name in names.find_all(names.XYZ, header)
+    }
+    return [name + "".join(unit[1].split()) if (unit := found.get(name)) else name for name in header]
 
 
 def _describe(lines: dict[int, str]) -> str:
