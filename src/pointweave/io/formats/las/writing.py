@@ -1,0 +1,117 @@
+"""Labels go into an extra dimension, since `classification` holds as few as 32 values."""
+
+import copy
+from pathlib import Path
+
+import laspy
+import numpy as np
+from laspy.vlrs.vlrlist import VLRList
+
+from pointweave.io import names, words
+from pointweave.io.formats.las.reading import CODEC, WORDS_RECORD
+from pointweave.io.table import Columns, Table, fits, flattened, narrowed
+
+_LONGEST_RECORD = 65535
+_WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
+
+
+def write(path: Path, table: Table) -> None:
+    # laspy cannot write a name with a colon, as in the extensions of E57.
+    columns, notes = words.encode({name.replace(":", "_"): values for name, values in table.columns.items()})
+    points = np.stack([columns.pop(name) for name in names.XYZ], axis=1, dtype=np.float64)
+    source = table.header or _placed(points, in_degrees=bool(table.axes and table.axes.degrees))
+    if table.header is None:
+        columns = flattened(columns)
+    for name in names.COLOUR:
+        if name in columns and columns[name].dtype == np.uint8:
+            columns[name] = columns[name].astype(np.uint16) * 257
+
+    header = _header_for(source, columns, notes)
+    stock = set(header.point_format.standard_dimension_names)
+    unchanged = [
+        name
+        for name in source.point_format.dimension_names
+        if name in columns and np.array_equal(source[name], columns[name], equal_nan=True)
+    ]
+    header.remove_extra_dims([name for name in header.point_format.extra_dimension_names if name not in unchanged])
+    changed: Columns = {}
+    extras: Columns = {}
+    for name, values in columns.items():
+        if name in unchanged:
+            continue
+        if name in stock - {"X", "Y", "Z"} and _has_room(header.point_format.dimension_by_name(name), values):
+            changed[name] = values
+        else:
+            extra = f"scalar_{name}" if name in stock else name
+            if len(extra.encode()) > 32:
+                raise ValueError(f"LAS cannot hold a field name as long as '{name}'; write another format")
+            extras[extra] = values if values.dtype.kind in "iu" else narrowed(values, np.float32, np.float64)
+    header.add_extra_dims(
+        [
+            laspy.ExtraBytesParams(name, np.dtype((values.dtype.name, values.shape[1:])))
+            for name, values in extras.items()
+        ]
+    )
+
+    las = laspy.LasData(header, laspy.PackedPointRecord.zeros(len(points), header.point_format))
+    for name in las.points.array.dtype.names:
+        if name in source.points.array.dtype.names and name not in extras:
+            las.points.array[name] = source.points.array[name]
+    for name, values in changed.items():
+        las[name] = values.astype(np.asarray(las[name]).dtype)
+    for name, values in extras.items():
+        las.points.array[name] = values
+    _save(path, las)
+
+
+def _save(path: Path, las: laspy.LasData) -> None:
+    is_compressed = path.suffix.lower() == ".laz"
+    # Headers should be ASCII, but real ones name their software and survey in any encoding.
+    options = {"do_compress": is_compressed, "laz_backend": CODEC, "encoding_errors": "ignore"}
+    try:
+        with laspy.open(path, "w", header=las.header, **options) as writer:
+            writer.write_points(las.points)
+            if las.header.version.minor >= 4 and las.header.evlrs:
+                writer.write_evlrs(las.header.evlrs)
+    except laspy.LaspyException as error:
+        raise ValueError(f"cannot be written as LAS ({error})") from error
+
+
+def _has_room(dimension: laspy.DimensionInfo, values: np.ndarray) -> bool:
+    is_whole = dimension.kind == laspy.DimensionKind.FloatingPoint or fits(values, np.int64)
+    return is_whole and dimension.min <= values.min() and values.max() <= dimension.max
+
+
+def _placed(points: np.ndarray, *, in_degrees: bool) -> laspy.LasData:
+    """A new file of bare points, on the finest decimal grid that LAS's 32-bit integers allow."""
+    if not np.isfinite(points).all():
+        raise ValueError("LAS cannot hold points that are not finite; write another format")
+    header = laspy.LasHeader(version="1.4", point_format=6)
+    header.global_encoding.wkt = True  # this point format requires it, even with no coordinate system
+    low, high = points.min(axis=0), points.max(axis=0)
+    spans = np.full(3, np.max(high - low) or 1)
+    if in_degrees:  # a step that suits the heights would be far too coarse
+        spans[:2] = max(*(high - low)[:2], 1e-3)
+    header.scales = scale = 10.0 ** np.ceil(np.log10(spans / 2e9))
+    header.offsets = np.round((low + high) / 2 / (scale * 1e8)) * (scale * 1e8)
+    las = laspy.LasData(header, laspy.PackedPointRecord.zeros(len(points), header.point_format))
+    las.X, las.Y, las.Z = np.rint((points - header.offsets) / scale).astype(np.int32).T
+    las.return_number = las.number_of_returns = np.ones(len(points), np.uint8)
+    return las
+
+
+def _header_for(source: laspy.LasData, columns: Columns, notes: list[str]) -> laspy.LasHeader:
+    header = copy.deepcopy(source.header)
+    # COPC's index would no longer match the file.
+    header.vlrs[:] = [record for record in header.vlrs if record.user_id not in ("copc", WORDS_RECORD)]
+    header.evlrs = VLRList(record for record in header.evlrs or [] if record.user_id != "copc")
+    text = "\n".join(notes).encode()
+    for start in range(0, len(text), _LONGEST_RECORD):
+        header.vlrs.append(laspy.VLR(WORDS_RECORD, 1, "The words behind ids", text[start : start + _LONGEST_RECORD]))
+    format_id = header.point_format.id
+    point_format = laspy.PointFormat(_WITH_COLOUR.get(format_id, format_id) if "red" in columns else format_id)
+    point_format.dimensions.extend(header.point_format.extra_dimensions)
+    oldest = laspy.point.dims.preferred_file_version_for_point_format(point_format.id)
+    version = min(max(header.version, laspy.header.Version.from_str(oldest)), laspy.header.Version(1, 5))
+    header.set_version_and_point_format(version, point_format)
+    return header
