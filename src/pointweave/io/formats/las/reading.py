@@ -7,6 +7,7 @@ import numpy as np
 
 from pointweave.io import names, words
 from pointweave.io.failures import parsing_as
+from pointweave.io.formats.las import extras
 from pointweave.io.formats.las.checks import check_chunks, check_record_counts
 from pointweave.io.formats.las.systems import declared_axes
 from pointweave.io.limits import check_complete, check_count
@@ -35,14 +36,16 @@ def read(path: Path) -> Table:
             chunks = [chunk.array for chunk in reader.chunk_iterator(1_000_000)]
     if not chunks:
         raise ValueError("holds no points")
+    with parsing_as("a LAS file"):
+        extras.describe_all(header)
     # Joined as bytes: NumPy copies records one field at a time.
-    records = np.concatenate([chunk.view(np.uint8) for chunk in chunks]).view(chunks[0].dtype)
+    records = np.concatenate([chunk.view(np.uint8) for chunk in chunks]).view(header.point_format.dtype())
     check_complete(count, len(records))
     las = laspy.LasData(header, laspy.PackedPointRecord(records, header.point_format))
 
     # Extra dimensions come first, so that one called "Intensity" counts for more than the stock field.
     fields = [*names.XYZ, *las.point_format.extra_dimension_names, *list(las.point_format.standard_dimension_names)[3:]]
-    columns = {name: np.asarray(las[name]) for name in fields}
+    columns = {name: extras.values_of(las, name) for name in fields}
     for name, scale, offset in zip(names.XYZ, header.scales, header.offsets, strict=True):
         if scale and 0 < abs(residue := np.rint(-offset / scale) * scale + offset) < abs(scale) * 1e-3:
             columns[name][columns[name] == residue] = 0  # a rounding error would hide the zeros of no return

@@ -1,6 +1,7 @@
 """Labels go into an extra dimension, since `classification` holds as few as 32 values."""
 
 import copy
+import re
 from pathlib import Path
 
 import laspy
@@ -8,6 +9,7 @@ import numpy as np
 from laspy.vlrs.vlrlist import VLRList
 
 from pointweave.io import names, words
+from pointweave.io.formats.las.extras import declare_no_ranges, values_of
 from pointweave.io.formats.las.reading import CODEC, WORDS_RECORD
 from pointweave.io.table import Columns, Table, fits, flattened, narrowed
 
@@ -28,23 +30,22 @@ def write(path: Path, table: Table) -> None:
 
     header = _header_for(source, columns, notes)
     stock = set(header.point_format.standard_dimension_names)
-    unchanged = [
-        name
-        for name in source.point_format.dimension_names
-        if name in columns and np.array_equal(source[name], columns[name], equal_nan=True)
-    ]
-    header.remove_extra_dims([name for name in header.point_format.extra_dimension_names if name not in unchanged])
+    origins = _origins(source, columns)
+    header.remove_extra_dims(list(header.point_format.extra_dimension_names))
+    header.point_format.dimensions.extend(
+        source.point_format.dimension_by_name(old)._replace(name=_checked(name))
+        for name, old in origins.items()
+        if old not in stock
+    )
     changed: Columns = {}
     extras: Columns = {}
     for name, values in columns.items():
-        if name in unchanged:
+        if name in origins:
             continue
         if name in stock - {"X", "Y", "Z"} and _has_room(header.point_format.dimension_by_name(name), values):
             changed[name] = values
         else:
-            extra = f"scalar_{name}" if name in stock else name
-            if len(extra.encode()) > 32:
-                raise ValueError(f"LAS cannot hold a field name as long as '{name}'; write another format")
+            extra = _checked(f"scalar_{name}" if name in stock else name)
             extras[extra] = values if values.dtype.kind in "iu" else narrowed(values, np.float32, np.float64)
     header.add_extra_dims(
         [
@@ -52,16 +53,35 @@ def write(path: Path, table: Table) -> None:
             for name, values in extras.items()
         ]
     )
+    declare_no_ranges(header)
 
     las = laspy.LasData(header, laspy.PackedPointRecord.zeros(len(points), header.point_format))
     for name in las.points.array.dtype.names:
-        if name in source.points.array.dtype.names and name not in extras:
-            las.points.array[name] = source.points.array[name]
+        if (old := origins.get(name, name)) in source.points.array.dtype.names and name not in extras:
+            las.points.array[name] = source.points.array[old]
     for name, values in changed.items():
         las[name] = values.astype(np.asarray(las[name]).dtype)
     for name, values in extras.items():
         las.points.array[name] = values
     _save(path, las)
+
+
+def _origins(source: laspy.LasData, columns: Columns) -> dict[str, str]:
+    """The dimension that each unchanged column came from. One that was set aside keeps its scale and no-data value."""
+    origins, extra = {}, set(source.point_format.extra_dimension_names)
+    for old in source.point_format.dimension_names:
+        for name in columns:
+            may_be = name == old or (old in extra and re.fullmatch(f"(original_)+{re.escape(old)}", name))
+            if may_be and name not in origins and np.array_equal(values_of(source, old), columns[name], equal_nan=True):
+                origins[name] = old
+                break
+    return origins
+
+
+def _checked(name: str) -> str:
+    if len(name.encode()) > 32:
+        raise ValueError(f"LAS cannot hold a field name as long as '{name}'; write another format")
+    return name
 
 
 def _save(path: Path, las: laspy.LasData) -> None:
