@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from pointweave.errors import needing_extra
-from pointweave.io import names
+from pointweave.io import names, placeholders
 from pointweave.io.failures import parsing_as
 from pointweave.io.limits import check_complete, check_count
+from pointweave.io.rotations import rotation_matrices
 from pointweave.io.table import Columns, Table, joined, named, narrowed
 
 _NORMALS = ("nor:normalX", "nor:normalY", "nor:normalZ")
+_FLAGS = {"intensity": "isIntensityInvalid", **dict.fromkeys(["colorRed", "colorGreen", "colorBlue"], "isColorInvalid")}
 
 
 def read(path: Path) -> Table:
@@ -50,9 +52,14 @@ def _posed(fields: Columns, scan: Any) -> Columns:
         points = np.stack([level * np.cos(azimuth), level * np.sin(azimuth), distance * np.sin(elevation)], axis=1)
         invalid = fields.get("sphericalInvalidState", 0)
     points[np.asarray(invalid) != 0] = np.nan
-    columns = named(names.XYZ, points @ scan.rotation_matrix.T + scan.translation)
+    [rotation] = rotation_matrices(np.roll([scan.rotation], -1, axis=1))  # pye57 gives w first
+    posed = points @ rotation.T + scan.translation
+    if (no_return := placeholders.no_returns(points)) is not None:
+        posed[no_return] = 0  # moved, they would pass for points at the scanner
+    columns = named(names.XYZ, posed)
     if all(name in fields for name in _NORMALS):
-        columns |= named(
-            names.NORMALS, np.stack([fields.pop(name) for name in _NORMALS], axis=1) @ scan.rotation_matrix.T
-        )
+        columns |= named(names.NORMALS, np.stack([fields.pop(name) for name in _NORMALS], axis=1) @ rotation.T)
+    for name, flag in _FLAGS.items():
+        if name in fields and flag in fields:
+            fields[name][fields[flag] != 0] = np.nan
     return columns | {name: narrowed(values, np.uint8, np.int32, np.float32) for name, values in fields.items()}
