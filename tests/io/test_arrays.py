@@ -1,3 +1,5 @@
+import zipfile
+
 import h5py
 import numpy as np
 import pytest
@@ -71,3 +73,26 @@ def test_a_small_file_that_unpacks_past_the_limit(tmp_path):
         file.create_dataset("points", (2_000_000_000, 3), "f4", chunks=True)
     with pytest.raises(PointweaveError, match="the limit is 50,000,000"):
         read(tmp_path / "a.h5")
+
+
+def test_unused_arrays_are_not_read_and_do_not_count(tmp_path):
+    with h5py.File(save(tmp_path / "a.h5", points=POINTS), "a") as file:
+        for group in ("left", "right"):
+            file.create_dataset(f"{group}/video", (2_000_000_000, 64), "f4", chunks=True)
+    with (
+        zipfile.ZipFile(save(tmp_path / "a.npz", points=POINTS), "a") as archive,
+        archive.open("video.npy", "w") as file,
+    ):
+        np.lib.format.write_array_header_1_0(
+            file, {"shape": (2_000_000_000, 64), "descr": "<f4", "fortran_order": False}
+        )
+    for name in ("a.h5", "a.npz"):
+        assert np.array_equal(read(tmp_path / name).points, POINTS)
+
+
+def test_hdf5_fill_values_are_gaps(tmp_path):
+    with h5py.File(save(tmp_path / "a.h5", points=POINTS, labels=np.arange(40), intensity=np.arange(40)), "a") as file:
+        file["scan/labels"].attrs["_FillValue"] = 1
+        file["scan/intensity"].attrs["missing_value"] = [2, 3]
+    cloud = read(tmp_path / "a.h5")
+    assert cloud.labels[:3].tolist() == [0, -1, 2] and np.flatnonzero(np.isnan(cloud.intensity)).tolist() == [2, 3]

@@ -90,6 +90,7 @@ def test_gltf_with_a_mirrored_node_and_a_buffer_file(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | {"extensionsRequired": ["KHR_draco_mesh_compression"]}))
     with pytest.raises(PointweaveError, match="uses KHR_draco"):
         read(path)
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"extensionsRequired": []}))
     [buffer] = side_files(path)
     buffer.unlink()
     with pytest.raises(PointweaveError, match=f"{buffer.name}, which is missing"):

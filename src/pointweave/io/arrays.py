@@ -1,8 +1,12 @@
 """Clouds held as bare arrays: in memory, or in an NPY, NPZ or HDF5 file."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from pointweave.io import names
+from pointweave.io.limits import check_count, check_size
 from pointweave.io.table import Columns, Lists, Table, fields_of, named
 
 _MOST_COLUMNS = 32  # past this, an array that is wider than it is long lies on its side
@@ -10,6 +14,32 @@ _POINTS = ["points", "xyz", "pos", "positions", "coord", "coords", "vertices", "
 _TRIPLES = dict.fromkeys(["normals", "normal", "vertexnormals"], names.NORMALS) | dict.fromkeys(
     ["colour", "colours", "color", "colors", "rgb", "vertexcolors"], names.COLOUR
 )
+
+
+class Unread(NamedTuple):
+    """A named array that is still in its file."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    load: Callable[[], np.ndarray]
+
+    @property
+    def outline(self) -> np.ndarray:
+        """An array of its shape and type that takes no memory."""
+        return np.broadcast_to(np.zeros((), self.dtype), self.shape)
+
+
+def table_from_unread(arrays: list[Unread]) -> Table:
+    """Only the arrays that belong to the cloud are read, or count against the limits."""
+    points, count = _find_points({each.name: each.outline for each in arrays})
+    check_count(count)
+    used = [each for each in arrays if each.name in points or _is_used(each.name, each.outline, count)]
+    if len({each.name for each in used}) < len(used):
+        raise ValueError("has arrays of one name in several groups, but a file holds one object")
+    check_count(max(max(each.shape, default=0) for each in used), "faces")
+    check_size(sum(each.outline.nbytes for each in used))
+    return table_from_arrays({each.name: each.load() for each in used})
 
 
 def table_from_array(array: np.ndarray) -> Table:
@@ -28,33 +58,55 @@ def table_from_array(array: np.ndarray) -> Table:
 
 def table_from_arrays(arrays: Columns) -> Table:
     """Join named arrays: the points, and whatever else has a row for each of them."""
-    arrays, columns = dict(arrays), {}
-    if not names.find_all(names.XYZ, arrays):
-        columns = table_from_array(arrays.pop(_points_name(arrays))).columns
-    count = len(np.atleast_1d(next(iter(columns.values())) if columns else arrays[names.find("x", arrays) or ""]))
-
+    points, count = _find_points(arrays)
+    columns = table_from_array(arrays[points[0]]).columns if len(points) == 1 else {}
     polygons, face_columns = None, {}
     for name, values in arrays.items():
+        if [name] == points or not _is_used(name, values, count):
+            continue
         key = names.key(name)
         if values.dtype.kind == "S":
             values = np.strings.decode(values, "utf-8")
         if values.dtype.kind == "U" and np.any(values.astype(values.dtype.str[1:]).ravel().view(np.uint32) > 0x10FFFF):
             raise ValueError(f"has damaged text in '{name}'")
-        if values.shape in [(count, 1), (1, count), (1, count, 3)] and count > 1:
-            values = values.squeeze()
-        if key in ("faces", "triangles") and values.ndim == 2 and values.dtype.kind in "iu":
+        values = _squeezed(values, count)
+        if _are_faces(name, values):
             polygons = Lists.from_rows(values)
         elif key == "facelabels" and values.ndim == 1:
             face_columns["label"] = values
         elif key in _TRIPLES and values.shape == (count, 3):
             columns |= named(_TRIPLES[key], values)
-        elif values.shape[:1] == (count,) and values.dtype.kind in "iufbU":
+        else:
             columns[name] = values
-        elif values.size > 1 and names.find("label", [name]):
-            raise ValueError(f"has {count:,} points, but '{name}' has shape {values.shape}")
     if face_columns and (polygons is None or len(face_columns["label"]) != len(polygons.sizes)):
         raise ValueError("has face labels that do not match its faces")
     return Table(columns, polygons, face_columns)
+
+
+def _find_points(arrays: Columns) -> tuple[list[str], int]:
+    """The one or three arrays that hold the coordinates, and the count of points."""
+    if xyz := names.find_all(names.XYZ, arrays):
+        return xyz, len(np.atleast_1d(arrays[xyz[0]]))
+    points = arrays[name := _points_name(arrays)]
+    return [name], points.size if points.dtype.names else len(table_from_array(points).columns["x"])
+
+
+def _squeezed(values: np.ndarray, count: int) -> np.ndarray:
+    return values.squeeze() if values.shape in [(count, 1), (1, count), (1, count, 3)] and count > 1 else values
+
+
+def _are_faces(name: str, values: np.ndarray) -> bool:
+    return names.key(name) in ("faces", "triangles") and values.ndim == 2 and values.dtype.kind in "iu"
+
+
+def _is_used(name: str, values: np.ndarray, count: int) -> bool:
+    values = _squeezed(values, count)
+    if _are_faces(name, values) or (names.key(name) == "facelabels" and values.ndim == 1):
+        return True
+    is_field = values.shape[:1] == (count,) and values.dtype.kind in "iufbSU"
+    if not is_field and values.size > 1 and names.find("label", [name]):
+        raise ValueError(f"has {count:,} points, but '{name}' has shape {values.shape}")
+    return is_field
 
 
 def _points_name(arrays: Columns) -> str:

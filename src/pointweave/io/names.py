@@ -22,8 +22,9 @@ _SPELLINGS = {
     "green": "green g gf diffusegreen colorgreen colourgreen colorg",
     "blue": "blue b bf diffuseblue colorblue colourblue colorb",
     "intensity": "intensity intensities reflectance reflectivity",
-    "label": "label labels labelid part parts partid partlabel pid segment segmentid segmentation seg "
-    "semantic semanticlabel semlabel class classes classid classlabel semclass classification",
+    "label": "label labels labelid part parts partid partlabel pid segment segment20 segment200 "
+    "segmentid segmentation seg semantic semanticlabel semlabel class classes classid classlabel semclass "
+    "classification",
 }
 UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\])")
 _UNIT_SUFFIX = re.compile(r"[\s_]([mck]?m|ft|feet|deg)$", re.IGNORECASE)
@@ -54,6 +55,10 @@ def find_all(roles: Iterable[str], names: Iterable[str]) -> list[str]:
     """A name for each of `roles`, or nothing if one is missing."""
     found = [find(role, names) for role in roles]
     return [name for name in found if name] if all(found) else []
+
+
+def is_feature(name: str) -> bool:
+    return any(find(role, [name]) for role in (*NORMALS, *COLOUR, "intensity"))
 
 
 def placeholder(index: int) -> str:

@@ -8,7 +8,7 @@ from pointweave.io.cloud import Cloud, interpret
 from pointweave.io.failures import naming
 from pointweave.io.formats import format_of
 from pointweave.io.limits import check_size
-from pointweave.io.side import label_file, with_side_labels
+from pointweave.io.side import with_side_labels
 from pointweave.io.table import Table
 
 
@@ -31,11 +31,3 @@ def read_table(path: Path, *, side_labels: bool) -> Table:
         check_size(status.st_size)
         table = replace(file_format.read(path), format_name=file_format.__name__)
         return with_side_labels(table, path) if side_labels else table
-
-
-def side_files(path: str | Path) -> list[Path]:
-    """The other files that `read(path)` depends on."""
-    path = Path(path)
-    with naming(path):
-        buffers = format_of(path).buffer_files(path) if path.suffix.lower() == ".gltf" else []
-    return [*filter(None, [label_file(path)]), *buffers]

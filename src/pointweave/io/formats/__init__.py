@@ -9,6 +9,7 @@ _MODULES = {
     **{f".{name}": name for name in ["ply", "pcd", "las", "npy", "npz", "e57", "off", "obj", "stl", "gltf"]},
     ".laz": "las",
     ".glb": "gltf",
+    ".bin": "kitti",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
 }

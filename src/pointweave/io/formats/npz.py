@@ -1,25 +1,32 @@
 """NumPy's .npz: named arrays in a zip file."""
 
 import zipfile
+from functools import partial
 from pathlib import Path
 
-from pointweave.io.arrays import table_from_arrays
+import numpy as np
+
+from pointweave.io.arrays import Unread, table_from_unread
 from pointweave.io.failures import parsing_as, warn
-from pointweave.io.formats.npy import PickleError, load
-from pointweave.io.limits import check_size
+from pointweave.io.formats.npy import PickleError, load, read_header
 from pointweave.io.table import Table
 
 
 def read(path: Path) -> Table:
-    arrays = {}
-    with parsing_as("an .npz file"), zipfile.ZipFile(path) as archive:
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        check_size(sum(member.file_size for member in members))
-        for member in members:
-            name = member.filename.removesuffix(".npy")
-            try:
-                with archive.open(member) as file:
-                    arrays[name] = load(file, member.file_size)
-            except PickleError:
-                warn(path, f"skipped '{name}', which holds pickled Python objects")
-    return table_from_arrays(arrays)
+    with parsing_as("an .npz file"):
+        archive = zipfile.ZipFile(path)
+    with archive:
+        arrays = []
+        for member in archive.infolist():
+            if (name := member.filename.removesuffix(".npy")) != member.filename:
+                try:
+                    with parsing_as("an .npz file"), archive.open(member) as file:
+                        arrays.append(Unread(name, *read_header(file), partial(_load, archive, member)))
+                except PickleError:
+                    warn(path, f"skipped '{name}', which holds pickled Python objects")
+        return table_from_unread(arrays)
+
+
+def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    with parsing_as("an .npz file"), archive.open(member) as file:
+        return load(file, member.file_size)
