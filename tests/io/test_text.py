@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pointweave.errors import PointweaveError
-from pointweave.io import read
+from pointweave.io import read, write
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -126,7 +126,7 @@ def test_decimal_commas_beside_words(table):
 
 @pytest.mark.parametrize("between", ["# scan 2, 1.5 m up\n", ";;;\n", '"";"";""\n', "\n  // note\n"])
 def test_lines_between_the_points_need_no_walk_through_the_table(table, between, monkeypatch):
-    monkeypatch.delattr("pointweave.io.formats.text._Reader.read_line_by_line")
+    monkeypatch.delattr("pointweave.io.formats.text.reading._Reader.read_line_by_line")
     assert table(ROWS.replace(",", ";").replace(".", ",").replace("\n", f"\n{between}")).points.tolist() == POINTS
 
 
@@ -152,3 +152,61 @@ def test_a_point_that_may_group_thousands_is_reported_beside_whole_numbers(table
 @pytest.mark.parametrize("other", ["0,500", "2,5", "1000,250", "2,5001"])
 def test_another_number_settles_what_a_comma_means(table, other):
     assert table(f"987;1,234;5\n1;2;{other}\n").points[0].tolist() == [987, 1.234, 5]
+
+
+def scan_rows(separator=" "):
+    """The numbers x y z r g b, and their lines."""
+    random = np.random.default_rng(0)
+    cells = np.c_[random.random((40, 3)).round(3), random.integers(2, 256, (40, 3))]
+    return cells, [separator.join(f"{value:g}" for value in row) for row in cells]
+
+
+@pytest.mark.parametrize("bad", ["4\x109", "#DIV/0!", "12x"])
+@pytest.mark.parametrize(("header", "separator"), [("# a scan", " "), ("x;y;z;red;green;blue", ";")])
+@pytest.mark.parametrize("between", ["", "# a note", ";;;;;"])
+def test_a_bad_cell_costs_only_itself(table, bad, header, separator, between):
+    cells, rows = scan_rows(separator)
+    rows[30] = rows[30].rpartition(separator)[0] + separator + bad
+    with pytest.warns(UserWarning, match="left a gap for what is not a number in line 33 "):
+        cloud = table("\n".join([header, *rows[:5], between, *rows[5:]]))
+    cells[30, 5] = 0
+    np.testing.assert_allclose(cloud.colour * 255, cells[:, 3:], atol=1e-4)
+
+
+@pytest.mark.parametrize("odd", ["NA", "2550", "-1", "7.5"])
+def test_an_odd_number_does_not_decide_what_unnamed_columns_are(table, odd):
+    cells, rows = scan_rows()
+    np.testing.assert_allclose(table("\n".join([*rows, f"0 0 1 {odd} 9 9"])).colour[:40] * 255, cells[:, 3:], atol=1e-4)
+    assert table("0.5 1 2 0 0.6 0.8\n" * 20 + f"0.5 1 2 0 0.6 {odd}").features == ["normals"]
+
+
+@pytest.mark.parametrize(("bad", "place"), [("2o", "line 22"), ("#N/A!", "line 22"), ("2.5", "row 21")])
+def test_a_bad_label_costs_only_itself(table, bad, place, tmp_path):
+    labels = ["1.000000", "2.000000"] * 10 + [bad]
+    with pytest.warns(UserWarning, match=place):
+        cloud = table("x,y,z,label\n" + "".join(f"0.5,1,2,{label}\n" for label in labels))
+    (tmp_path / "b.seg").write_text("\n".join(["", *labels]))
+    with pytest.warns(UserWarning, match=place):
+        beside = table("0.5 1 2\n" * 21, name="b.txt")
+    assert cloud.labels.tolist() == beside.labels.tolist() == [1, 2] * 10 + [-1]
+
+
+def test_words_among_numbers_that_are_meant(table):
+    cloud = table("x,y,z,label,code,intensity\n" + "0.5,1,2,1,7,007\n" * 30 + "0.5,1,2,rim,8,12\n0.5,1,2,rim,TREE,3\n")
+    assert set(cloud.labels) == {"1", "rim"} and cloud.fields["code"][-1] == "TREE" and cloud.intensity[0] == 7
+
+
+def test_pts_with_no_count_line(table):
+    cells, rows = scan_rows()
+    cloud = table("".join(f"{row} 9{index}\n" for index, row in enumerate(rows[:10])), name="a.pts")
+    assert np.array_equal(cloud.intensity, cells[:10, 3]) and np.allclose(cloud.colour[0, 2], 90 / 255)
+    labelled = table("".join(f"{row} {index % 3}\n" for index, row in enumerate(rows)), name="a.pts", label=7)
+    assert labelled.intensity is None and np.allclose(labelled.colour * 255, cells[:, 3:])
+    assert table("0.5 1 2 0 0.6 0.8 3\n", name="a.pts").features == ["normals"]
+
+
+@pytest.mark.parametrize(("count", "start"), [("3\n", "3\n//x y z label\n"), ("", "# x y z label\n")])
+def test_pts_output_has_a_count_line_if_its_input_had(table, count, start, tmp_path):
+    write(path := tmp_path / "b.pts", table(count + ROWS.replace(",", " "), name="a.pts"), np.arange(3))
+    assert path.read_text().startswith(start)
+    assert read(path).points.tolist() == POINTS and read(path).labels.tolist() == [0, 1, 2]

@@ -25,7 +25,7 @@ class Cloud:
     intensity: np.ndarray | None = None  # (N,)
     labels: np.ndarray | None = None  # (N,) int64 or words; -1 and "" are unlabelled
     label_field: str | None = None  # the field that the labels came from, or the suffix of their side file
-    fields: Columns = field(default_factory=dict)  # every other per-point field, as stored
+    fields: Columns = field(default_factory=dict)  # every other per-point field, as stored; declared no-data is NaN
     faces: np.ndarray | None = None  # (F, 3) int64; polygons are split into triangles
     face_labels: np.ndarray | None = None  # (F,)
     _: KW_ONLY
@@ -106,9 +106,9 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
     label_field = _label_field(table, rest, label)
     labels = face_labels = None
     if label_field in rest:
-        labels = meaning.as_labels(rest[label_field])
+        labels = _labels(rest[label_field], origin)
     elif label_field:
-        face_labels = meaning.as_labels(table.face_columns[label_field])
+        face_labels = _labels(table.face_columns[label_field], origin)
     if label_field and labels is None and face_labels is None:
         problem = f"the field '{label_field}' cannot be labels, which are whole numbers or words"
         if label is not None:
@@ -149,6 +149,15 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
     )
     object.__setattr__(cloud, "source", table)
     return cloud
+
+
+def _labels(stored: np.ndarray, origin: str | Path) -> np.ndarray | None:
+    if (labels := meaning.as_labels(stored)) is None and len(rows := meaning.spoilt_labels(stored)):
+        warn(origin, f"left a gap for a label that is no whole number, first in row {rows[0] + 1} ({stored[rows[0]]})")
+        stored = stored.copy()
+        stored[rows] = np.nan
+        return meaning.as_labels(stored)
+    return labels
 
 
 def _label_field(table: Table, candidates: Columns, asked: str | int | None) -> str | None:

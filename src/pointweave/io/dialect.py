@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 SEPARATORS = (";", "\t", "|", ",", " ")  # a space stands for any run of blanks
 NUMBER = re.compile(r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
-MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-nan(ind)", "1.#QNAN", "-1.#IND"])
+MISSING = frozenset(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None"])
 NUMBER_ADVICE = "use one decimal mark throughout, a leading minus, and no units or thousands separators"
 COMMENT = re.compile(r"\s*+(//|%|#(?!N/A|[A-Z/0]+[!?]))")  # #DIV/0! is a spreadsheet's error, not a comment
+_SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 _THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 
@@ -26,6 +27,17 @@ def is_comment(line: str) -> bool:
 
 def may_be_thousands(cell: str) -> bool:
     return _THOUSANDS.fullmatch(cell) is not None
+
+
+def spoilt_cells(cells: list[str], *, must_be_numbers: bool) -> list[int]:
+    """Where a column of numbers has something else. Nothing if it may as well be a column of words."""
+    others = {cell: count for cell, count in Counter(cells).items() if not (cell in MISSING or NUMBER.fullmatch(cell))}
+    if must_be_numbers:
+        is_spoilt = 2 * sum(others.values()) <= len(cells)
+    else:  # a word that comes twice is meant
+        words = [count for cell, count in others.items() if not _SPREADSHEET_ERROR.fullmatch(cell)]
+        is_spoilt = 10 * len(words) <= count_numbers(cells) and max(words, default=1) == 1
+    return [row for row, cell in enumerate(cells) if cell in others] if is_spoilt else []
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:

@@ -1,5 +1,6 @@
 """Text as lines, and lines as numbers."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from pointweave.io.limits import check_complete
 from pointweave.io.table import Columns, Lists, fields_of, fits
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# Before 2015, Microsoft's C library printed 1.#QNAN, 1.#IND and 1.#INF, and rounded even those to 1.#QO or 1.#J.
+_OLD_WINDOWS = r"#(?:(INF|IO|J)|QNAN|SNAN|IND|QNB|QO|R)\d*(?:e\+0+)?\b"
 
 
 def decode(data: bytes) -> str:
@@ -23,9 +26,18 @@ def decode(data: bytes) -> str:
     return str(text)
 
 
+def with_plain_nan(text: str) -> str:
+    """Respell what programs on Windows print for NaN and infinity."""
+    if "#" in text and re.search(_OLD_WINDOWS, text):
+        text = re.sub(rf"\b1\.{_OLD_WINDOWS}", lambda found: "inf" if found[1] else "nan", text)
+    if "(" in text:
+        text = re.sub(r"\((?<=nan\()(?:ind|snan)\)", "", text, flags=re.IGNORECASE)
+    return text
+
+
 def content_lines(text: str) -> list[str]:
     """The lines that hold something, without their # comments."""
-    lines = text.splitlines()
+    lines = with_plain_nan(text).splitlines()
     if "#" in text:
         lines = [line.partition("#")[0] for line in lines]
     return list(filter(str.strip, lines))

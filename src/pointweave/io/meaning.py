@@ -17,6 +17,11 @@ def numeric(columns: Columns) -> Columns:
     return {name: values for name, values in columns.items() if values.dtype.kind in "iuf" and values.ndim == 1}
 
 
+def are_few(is_odd: np.ndarray) -> bool:
+    """Whether the odd values are few enough to be slips, which must not decide what a whole column is."""
+    return bool(np.count_nonzero(is_odd) <= max(is_odd.size // 1000, is_odd.size >= 10))
+
+
 def find_normals(columns: Columns) -> list[str]:
     unit_length = (triple for triple in _unnamed_triples(columns) if _are_unit_vectors(stacked(columns, triple)))
     return names.find_all(names.NORMALS, columns) or next(unit_length, [])
@@ -36,25 +41,38 @@ def _unnamed_triples(columns: Columns) -> list[list[str]]:
 def _are_unit_vectors(rows: np.ndarray) -> bool:
     lengths = np.linalg.norm(rows[:: len(rows) // 1000 + 1].astype(np.float64), axis=1)
     lengths = lengths[lengths > 0]  # where no normal could be estimated, tools write zeros or NaN
-    return len(lengths) > 0 and bool(np.all(np.abs(lengths - 1) < 0.02))
+    return len(lengths) > 0 and are_few(np.abs(lengths - 1) >= 0.02)
 
 
 def _are_bytes(rows: np.ndarray) -> bool:
-    return rows.max() > 1 and fits(rows, np.uint8)
+    rows = rows[~np.isnan(rows).any(axis=1)] if np.isnan(rows.max()) else rows
+    return bool(rows.max(initial=0) > 1) and (
+        fits(rows, np.uint8) or are_few((rows != rows.astype(np.uint8)).any(axis=1))
+    )
 
 
 def unit_colour(stored: np.ndarray) -> np.ndarray:
     """Colour in 0..1. The type does not give the range: LAS files often hold 8-bit colour in 16-bit fields."""
     colour = np.nan_to_num(stored.astype(np.float32))
     brightest = colour.max(initial=0)
-    if stored.dtype.kind == "f" and brightest <= 1.001:
+
+    def is_within(limit: float) -> bool:
+        return bool(brightest <= limit) or (stored.dtype.kind == "f" and are_few(colour[colour > 0] > limit))
+
+    if stored.dtype.kind == "f" and is_within(1.001):
         return colour.clip(0, 1)
-    return (colour / (255 if brightest <= 255 else 65535)).clip(0, 1)
+    return (colour / (255 if is_within(255) else 65535)).clip(0, 1)
 
 
 def tidied(word: str) -> str:
     """One spelling for words that look the same: accents joined to their letters, and no blanks around."""
     return unicodedata.normalize("NFC", word).strip()
+
+
+def spoilt_labels(stored: np.ndarray) -> np.ndarray:
+    """The rows of the odd fraction or infinity among whole numbers."""
+    is_odd = np.isinf(stored) | (stored % 1 > 0) if stored.dtype.kind == "f" and stored.ndim == 1 else np.zeros(0, bool)
+    return np.flatnonzero(is_odd) if are_few(is_odd) else np.zeros(0, int)
 
 
 def as_labels(stored: np.ndarray) -> np.ndarray | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pointweave.io import names
+from pointweave.io.failures import warn
 from pointweave.io.lines import content_lines, decode, parse_lists, parse_rows
 from pointweave.io.table import Columns, Lists, Table, named, unit_rows
 
@@ -25,7 +26,7 @@ def read(path: Path) -> Table:
     if not vertices:
         raise ValueError("holds no points")
 
-    columns = _vertex_columns(parse_lists(vertices, "vertices"))
+    columns = _vertex_columns(path, parse_lists(vertices, "vertices"))
     polygons = None
     given = parse_rows(normals, "normals", usecols=range(3)) if normals else np.empty((0, 3))
     if faces:
@@ -42,11 +43,17 @@ def read(path: Path) -> Table:
     return Table(columns, polygons)
 
 
-def _vertex_columns(rows: Lists) -> Columns:
+def _vertex_columns(path: Path, rows: Lists) -> Columns:
     if rows.sizes.min() < 3:
         raise ValueError("is cut short or damaged: a vertex has fewer than three coordinates")
-    fields = [*names.XYZ, *names.COLOUR * bool(rows.sizes.min() >= 6)]
-    return named(fields, rows.values[rows.starts[:, None] + np.arange(len(fields))])
+    columns = named(names.XYZ, rows.values[rows.starts[:, None] + np.arange(3)])
+    if (is_coloured := rows.sizes >= 6).mean() > 0.5:
+        colour = np.full((len(is_coloured), 3), np.nan)
+        colour[is_coloured] = rows.values[rows.starts[is_coloured, None] + np.arange(3, 6)]
+        columns |= named(names.COLOUR, colour)
+        if len(bare := np.flatnonzero(~is_coloured)):
+            warn(path, f"has no colour for {len(bare):,} of its vertices, the first being vertex {bare[0] + 1}")
+    return columns
 
 
 def _indices(text: str, known: np.ndarray) -> Lists:

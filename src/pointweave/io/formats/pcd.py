@@ -57,7 +57,7 @@ def _parse_header(lines: list[str]) -> tuple[np.dtype, int, Header]:
         repeats = map(int, entries.get("COUNT", ["1"] * len(fields)))
         layout = zip(fields, entries["TYPE"], entries["SIZE"], repeats, strict=True)
         dtype = np.dtype(
-            [(name, f"<{_KINDS[kind.upper()]}{int(size)}", (n,) * (n != 1)) for name, kind, size, n in layout]
+            [(name, f"<{_KINDS[kind.upper()]}{int(size)}", (n,) * (n != 1)) for name, kind, size, n in layout if n]
         )
         height = int(entries.get("HEIGHT", ["1"])[0])
         count = int(entries["POINTS"][0]) if "POINTS" in entries else int(entries["WIDTH"][0]) * height
@@ -65,8 +65,8 @@ def _parse_header(lines: list[str]) -> tuple[np.dtype, int, Header]:
         raise ValueError(
             "has a damaged header: FIELDS, SIZE, TYPE, COUNT and POINTS are missing or disagree"
         ) from error
-    if not fields or not all(dtype[name].itemsize for name in fields):
-        raise ValueError("has a damaged header: it names no fields, or one of no size")
+    if not dtype.names:
+        raise ValueError("has a damaged header: it names no fields")
     check_size(check_count(count) * dtype.itemsize)
     viewpoint = " ".join(entries.get("VIEWPOINT", [Header().viewpoint]))
     return dtype, count, Header(height if height > 0 and count % height == 0 else 1, viewpoint)

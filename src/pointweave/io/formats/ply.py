@@ -61,7 +61,13 @@ def read(path: Path) -> Table:
         raise ValueError("is cut short: its header has no end")
     encoding, elements, comments = _parse_header(decode(data[: end.start()]))
     if encoding == "ascii":
-        values = _read_text(path, content_lines(decode(data[end.end() :])), elements)
+        lines = content_lines(decode(data[end.end() :]))
+        try:
+            values = _read_text(path, lines, elements)
+        except ValueError:
+            if not (rows := _one_row_a_line(lines, elements)):
+                raise
+            values = _read_text(path, rows, elements)
     else:
         values = _read_binary(path, data, end.end(), elements)
 
@@ -134,6 +140,20 @@ def _read_text(path: Path, lines: list[str], elements: list[Element]) -> dict[st
             values[element.name] = dict(parse_records(rows, element.dtype, element.rows, element.things))
     report_surplus(path, lines[start:])
     return values
+
+
+def _one_row_a_line(lines: list[str], elements: list[Element]) -> list[str] | None:
+    """PLY lets a line break fall between any two values. None unless they add up to just what is declared."""
+    cells, rows, end = " ".join(lines).split(), [], 0
+    for element in elements:
+        for _ in range(element.rows):
+            start = end
+            for each in element.properties:
+                if end >= len(cells) or (each.size_dtype and not cells[end].isdecimal()):
+                    return None
+                end += 1 + (int(cells[end]) if each.size_dtype else 0)
+            rows.append(" ".join(cells[start:end]))
+    return rows if end == len(cells) else None
 
 
 def _split_rows(rows: Lists, element: Element) -> Values:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pointweave.io import names
 from pointweave.io.limits import check_complete, check_count
-from pointweave.io.lines import decode, parse_rows, report_surplus
+from pointweave.io.lines import decode, parse_rows, report_surplus, with_plain_nan
 from pointweave.io.table import Lists, Table, named
 
 _HEADER_SIZE = 84
@@ -20,7 +20,7 @@ def read(path: Path) -> Table:
     is_text = data.startswith((b"\xff\xfe", b"\xfe\xff")) or (
         b"\0" not in data[:512] and b"solid" in data[:512].lower()
     )
-    vertices = _text_vertices(decode(data)) if is_text else _binary_vertices(path, data)
+    vertices = _text_vertices(with_plain_nan(decode(data))) if is_text else _binary_vertices(path, data)
     return Table(named(names.XYZ, vertices), Lists.from_rows(np.arange(len(vertices)).reshape(-1, 3)))
 
 

@@ -1,13 +1,14 @@
-"""Tables of text, as scanners, CloudCompare and spreadsheets save them."""
+"""From lines of text to a table."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, count
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from pointweave.io import names
+from pointweave.io import meaning, names
 from pointweave.io.dialect import (
     COMMENT,
     MISSING,
@@ -17,18 +18,18 @@ from pointweave.io.dialect import (
     Dialect,
     cells_of,
     count_numbers,
-    escaped,
     is_comment,
     may_be_thousands,
     separator_of,
     sniff,
     split,
+    spoilt_cells,
     unescaped,
 )
 from pointweave.io.failures import warn
 from pointweave.io.limits import check_complete, check_count
-from pointweave.io.lines import decode
-from pointweave.io.table import Columns, Table, fields_of, flattened, narrowed
+from pointweave.io.lines import decode, with_plain_nan
+from pointweave.io.table import Columns, Table, fields_of
 
 _PTS_COLUMNS = {4: [*names.XYZ, "intensity"], 7: [*names.XYZ, "intensity", *names.COLOUR]}
 _FILLER = ' \t\r\n,;|"\0\x1a'  # all that an empty row of a spreadsheet is made of
@@ -37,18 +38,37 @@ _CODE = re.compile(r"0\d+|\d{16,}")  # digits that would not survive as a float
 _SUMMARY = re.compile(r"\W*((grand )?totals?|sum|mean|average)\W*?[\s,;|]", re.IGNORECASE)
 _HAS_VALUE = re.compile(r"\d|\b(nan?|inf)\b", re.IGNORECASE)
 _LONGEST_WORD = 256  # NumPy pads every word of a column to the longest
-_ROWS_AT_ONCE = 100_000
+
+
+class Header(NamedTuple):
+    suffix: str
+    dialect: Dialect
+    has_count: bool
 
 
 def read(path: Path) -> Table:
     reader = _Reader(path, _lines_of(path))
     columns = reader.read_at_once() or reader.read_line_by_line()
     reader.check(columns)
-    return Table(columns, header=(path.suffix.lower(), reader.dialect))
+    if path.suffix.lower() == ".pts":
+        columns = _as_pts(columns)
+    return Table(columns, header=Header(path.suffix.lower(), reader.dialect, bool(reader.declared)))
+
+
+def _as_pts(columns: Columns) -> Columns:
+    """With no count line a .pts file may be any table, so it must also look like x y z intensity r g b."""
+    if list(columns) != names.positional(7) or meaning.find_normals(meaning.numeric(columns)):
+        return columns
+    colour = meaning.numeric(dict(list(columns.items())[4:]))
+    if not meaning.find_colour(colour):
+        return columns
+    _, greens, blues = (len(np.unique(values[:: len(values) // 10_000 + 1])) for values in colour.values())
+    ends_with_label = 4 * blues <= greens  # x y z r g b label is all bytes too
+    return columns if ends_with_label else dict(zip(_PTS_COLUMNS[7], columns.values(), strict=True))
 
 
 def _lines_of(path: Path) -> list[str]:
-    text = decode(path.read_bytes())
+    text = with_plain_nan(decode(path.read_bytes()))
     check_count(max(text.count("\n") - 1, 0))
     return text.splitlines(keepends=True)
 
@@ -61,6 +81,7 @@ class _Reader:
         self.dialect, self.typical = sniff(lines)
         self.declared: list[int] = []  # the lines that give a count of points
         self.skipped: dict[int, str] = {}
+        self.spoilt: dict[int, str] = {}  # the lines with a cell that should be a number
         self.numeric = [index for index, cell in enumerate(self.typical) if NUMBER.fullmatch(cell)]
         self.start = self._find_first_row()
         while len(lines) > self.start + 1 and (not _HAS_VALUE.search(lines[-1]) or _SUMMARY.match(lines[-1])):
@@ -139,7 +160,8 @@ class _Reader:
             self.skipped[index] = content
 
     def _is_code(self, column: int, cell: str) -> bool:
-        return self.is_named and column not in self.xyz and _CODE.fullmatch(cell) is not None
+        may_be_code = self.is_named and column not in self.xyz and not names.is_feature(self.names[column])
+        return may_be_code and _CODE.fullmatch(cell) is not None
 
     def read_at_once(self) -> Columns | None:
         """NumPy is ten times as fast as a walk through the lines, and fastest where it parses every number itself."""
@@ -181,7 +203,9 @@ class _Reader:
                 if column in self.xyz and not all(cell and (decimal == "." or "." not in cell) for cell in cells):
                     return None
                 columns[name] = self._parse(column, cells)
-        return columns if all(columns[self.names[axis]].dtype.kind == "f" for axis in self.xyz) else None
+        if any(columns[self.names[axis]].dtype.kind != "f" for axis in self.xyz):
+            return None
+        return self._mended(columns, (index for index, row in enumerate(rows, self.start) if row.strip()))
 
     def read_line_by_line(self) -> Columns:
         separator, width = self.dialect.separator, len(self.names)
@@ -220,6 +244,25 @@ class _Reader:
                     f"line {kept[row] + 1} has {by_column[axis][row][:40]!r} for {self.names[axis]}, "
                     f"which is not a number; {NUMBER_ADVICE}"
                 )
+        return self._mended(columns, kept)
+
+    def _mended(self, columns: Columns, row_lines: Iterable[int]) -> Columns:
+        """A cell that is no number would turn a whole feature, or all the label ids, into words."""
+        spoilt: dict[int, str] = {}
+        for name, values in columns.items():
+            is_feature = names.is_feature(name)
+            if values.dtype.kind == "U" and (is_feature or names.is_placeholder(name) or names.find("label", [name])):
+                cells = values.tolist()
+                rows = {row: cells[row] for row in spoilt_cells(cells, must_be_numbers=is_feature)}
+                if (
+                    rows
+                    and (numbers := self._numbers(["" if row in rows else cell for row, cell in enumerate(cells)]))
+                    is not None
+                ):
+                    columns[name] = numbers
+                    spoilt |= rows
+        if spoilt:
+            self.spoilt = {index: spoilt[row] for row, index in enumerate(row_lines) if row in spoilt}
         return columns
 
     def _numbers(self, cells: list[str]) -> np.ndarray | None:
@@ -250,6 +293,8 @@ class _Reader:
             raise ValueError("its first column counts the rows, so may not be x; add a header such as id,x,y,z")
         if self.dialect != Dialect(",", "."):  # those who group digits with points do not separate with commas
             self._check_decimal_mark()
+        if self.spoilt:
+            warn(self.path, f"left a gap for what is not a number in {_describe(self.spoilt)}")
         if self.skipped:
             warn(self.path, f"skipped {_describe(self.skipped)}")
 
@@ -293,47 +338,3 @@ def _with_units(header: list[str], line: str) -> list[str]:
 def _describe(lines: dict[int, str]) -> str:
     first = min(lines)
     return f"line {first + 1} ({lines[first][:40]!r})" + (f" and {len(lines) - 1:,} more" if len(lines) > 1 else "")
-
-
-def write(path: Path, table: Table) -> None:
-    dialect = _output_dialect(path.suffix.lower(), table.header)
-    separator = dialect.separator
-    columns = flattened(table.columns)
-    titles = names.without_blanks(columns) if separator == " " else columns
-    # Programs that read blank-separated points expect no header, but do pass over a comment.
-    header = ("# " if separator == " " else "") + separator.join(escaped(title, separator) for title in titles)
-    arrays = [_as_printed(values) for values in columns.values()]
-    # Without the byte-order mark, Excel garbles whatever is not ASCII.
-    is_ascii = header.isascii() and all(
-        values.view(np.uint32).max() < 128 for values in arrays if values.dtype.kind == "U"
-    )
-    with path.open("w", encoding="utf-8" if is_ascii else "utf-8-sig", newline="") as file:
-        file.write(header + "\n")
-        for start in range(0, len(arrays[0]), _ROWS_AT_ONCE):
-            cells = [_cells(values[start : start + _ROWS_AT_ONCE], dialect) for values in arrays]
-            file.write("\n".join(map(separator.join, zip(*cells, strict=True))) + "\n")
-
-
-def _output_dialect(suffix: str, source: tuple[str, Dialect] | None) -> Dialect:
-    """That of the table that was read, so that the user's spreadsheet opens both alike, or else the usual one."""
-    if source and source[0] == suffix and source[1].separator != source[1].decimal:
-        return source[1]
-    return Dialect({".csv": ",", ".tsv": "\t"}.get(suffix, " "))
-
-
-def _as_printed(values: np.ndarray) -> np.ndarray:
-    if values.dtype.kind == "U":
-        return np.ascontiguousarray(values)
-    return values if values.dtype.kind in "iu" else narrowed(values, np.int64)
-
-
-def _cells(values: np.ndarray, dialect: Dialect) -> list[str]:
-    if values.dtype.kind == "U":
-        words = values.tolist()
-        cells = {word: escaped(word, dialect.separator) for word in set(words)}
-        return [cells[word] for word in words]
-    from pydantic_core import to_json
-
-    # The shortest digits that read back exactly, as `repr` gives them, but several times as fast.
-    text = to_json(values.tolist(), inf_nan_mode="constants").decode()[1:-1]
-    return text.replace(",", " ").replace(".", dialect.decimal).split(" ")
