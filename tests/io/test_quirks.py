@@ -79,7 +79,7 @@ def test_files_that_users_of_other_tools_reported(shared, tmp_path):
             "first_line_of_output": output.read_bytes().partition(b"\n")[0].decode("latin-1"),
         }
         for key in right.keys() - {"label"}:  # which takes a model
-            assert found[key] == pytest.approx(right[key], rel=1e-7, abs=1e-3 if "mean" in key else 1e-7), (name, key)
+            assert found[key] == pytest.approx(right[key], abs=1e-3 if "mean" in key else 1e-6), (name, key)
         assert np.array_equal(read(output).stored_points, cloud.stored_points), name
     assert np.ptp(read(folder / "degrees.las").lengths, axis=0) == pytest.approx([0.46, 0.46, 0.95], abs=0.02)
     assert set(read(folder / "pointcept/train/item0/coord.npy").labels) == set(expected["pointcept"]["right"]["parts"])

@@ -53,7 +53,7 @@ def test_public_files_keep_everything_when_labelled(shared, tmp_path):
         for role in ("points", "normals", "intensity", "faces"):
             np.testing.assert_array_equal(getattr(again, role), getattr(cloud, role), f"{path} {role}")
         for name, values in cloud.fields.items():
-            np.testing.assert_array_equal(again.fields[name], values, f"{path} {name}")
+            np.testing.assert_array_equal(again.fields[name.replace(":", "_")], values, f"{path} {name}")
         if cloud.labels is not None:
             np.testing.assert_array_equal(again.fields[cloud.label_field], cloud.labels)
 

@@ -68,6 +68,7 @@ def test_degrees_become_metres_anywhere(place, tmp_path):
         ("X (°),Y (°),Z (m)", in_degrees(), 1),
         ("X (ft),Y (ft),Z (m)", SHAPE / [FOOT, FOOT, 1], 1),
         ("# X (US survey feet) Y (US survey feet) Z [mm]", SHAPE / [SURVEY_FOOT, SURVEY_FOOT, 0.001], 1),
+        ("X\uff08ft\uff09,Y\uff08ft\uff09,Z\uff08m\uff09", SHAPE / [FOOT, FOOT, 1], 1),
         ("X (ft),Y (ft),Z (ft)", SHAPE / FOOT, FOOT),
         ("x_mm,y_mm,z", SHAPE * 1000, 0.001),
     ],

@@ -46,7 +46,7 @@ def test_an_edited_label_wins_over_its_stale_copy(tmp_path):
 @pytest.mark.parametrize(("shift", "dtype"), [(0, np.float32), (5e6 + 0.001, np.float64)])
 def test_pcd_coordinates_are_as_narrow_as_loses_nothing(shift, dtype, tmp_path):
     points = POINTS + np.array([shift, 0, 0])
-    header = "FIELDS x y z\nSIZE 8 8 4\nTYPE F F F\nPOINTS 3\nDATA ascii"
+    header = "FIELDS X Y Z\nSIZE 8 8 4\nTYPE F F F\nPOINTS 3\nDATA ascii"
     np.savetxt(path := tmp_path / "a.pcd", points, header=header, comments="")
     write(path, read(path), np.arange(3))
     stored = pypcd4.PointCloud.from_path(path).pc_data

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,8 @@ class Axes(NamedTuple):
         return self if not self.degrees or _may_be_degrees(points, self.degrees) else Axes()
 
 
-def from_names(xyz: list[str]) -> Axes:
+@lru_cache(maxsize=64)
+def from_names(*xyz: str) -> Axes:
     """As in `X (ft)`, `z_m` or `Longitude`."""
     units = [names.unit_of(name) for name in xyz]
     x, y, z = (_metres_in(unit) for unit in units)

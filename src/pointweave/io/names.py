@@ -26,7 +26,8 @@ _SPELLINGS = {
     "segmentid segmentation seg semantic semanticlabel semlabel class classes classid classlabel semclass "
     "classification",
 }
-UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\])")
+# Round and square brackets, also as East Asian keyboards type them.
+UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\]|\uff08[^\uff08\uff09]*\uff09|\uff3b[^\uff3b\uff3d]*\uff3d)")
 _UNIT_SUFFIX = re.compile(r"[\s_]([mck]?m|ft|feet|deg)$", re.IGNORECASE)
 
 
@@ -83,6 +84,11 @@ def distinct(names: Iterable[str]) -> list[str]:
             name = f"{name}_{index + 1}"
         seen[name] = None
     return list(seen)
+
+
+def without_colons(columns: Columns) -> Columns:
+    """E57 has them in the names of its extensions, but PDAL refuses such a file and laspy cannot write one."""
+    return dict(zip(distinct(name.replace(":", "_") for name in columns), columns.values(), strict=True))
 
 
 def without_blanks(columns: Columns) -> Columns:

@@ -14,7 +14,8 @@ from pointweave.io.lines import content_lines, decode, parse_records, report_sur
 from pointweave.io.table import Columns, Table, as_records, fields_of, named, narrowed
 
 _KINDS = {"F": "f", "I": "i", "U": "u"}
-_NORMALS = dict(zip(names.NORMALS, ("normal_x", "normal_y", "normal_z"), strict=True))
+# PDAL writes capitals, which Open3D does not know.
+_USUAL_NAMES = {"X": "x", "Y": "y", "Z": "z", "nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 _PACKED_ORDER = ("blue", "green", "red", "alpha")
 _MOST_EXPANSION = 88  # LZF's longest match is 264 bytes, and takes 3 to store
 
@@ -118,8 +119,9 @@ def _packed(columns: Columns) -> Columns:
 
 def write(path: Path, table: Table) -> None:
     header = table.header or Header()
-    columns = viewers.with_narrow_types(table.columns)
-    columns = _packed({_NORMALS.get(name, name): values for name, values in columns.items()})
+    columns = viewers.with_narrow_types(names.without_colons(table.columns))
+    usual = {old: new for old, new in _USUAL_NAMES.items() if new not in columns}
+    columns = _packed({usual.get(name, name): values for name, values in columns.items()})
     columns, notes = words.encode(names.without_blanks(columns))
     for name, values in columns.items():
         if values.dtype.kind == "b" or values.dtype == np.float16:

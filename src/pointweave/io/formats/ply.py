@@ -11,7 +11,7 @@ from pointweave.io import viewers, words
 from pointweave.io.failures import warn
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import as_declared, content_lines, decode, parse_lists, parse_records, report_surplus
-from pointweave.io.names import without_blanks
+from pointweave.io.names import without_blanks, without_colons
 from pointweave.io.table import Columns, Lists, Table, as_records, fields_of, flattened, narrowed, runs
 
 _TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
@@ -248,7 +248,7 @@ def _row_starts(data: bytes, offset: int, element: Element, rows: int) -> list[i
 
 def write(path: Path, table: Table) -> None:
     header = table.header if isinstance(table.header, Header) else Header()
-    vertex, notes = words.encode(without_blanks(flattened(viewers.with_narrow_types(table.columns))))
+    vertex, notes = words.encode(without_blanks(flattened(viewers.with_narrow_types(without_colons(table.columns)))))
     face, face_notes = words.encode(without_blanks(table.face_columns))
     elements: dict[str, Values] = {"vertex": {**viewers.with_scalar_copies(vertex)}}
     if table.polygons:

@@ -18,8 +18,7 @@ _WITH_COLOUR = {0: 2, 1: 3, 4: 5, 6: 7, 9: 10}
 
 
 def write(path: Path, table: Table) -> None:
-    # laspy cannot write a name with a colon, as in the extensions of E57.
-    columns, notes = words.encode({name.replace(":", "_"): values for name, values in table.columns.items()})
+    columns, notes = words.encode(names.without_colons(table.columns))
     points = np.stack([columns.pop(name) for name in names.XYZ], axis=1, dtype=np.float64)
     source = table.header or _placed(points, in_degrees=bool(table.axes and table.axes.degrees))
     if table.header is None:
