@@ -22,10 +22,12 @@ _SPELLINGS = {
     "green": "green g gf diffusegreen colorgreen colourgreen colorg",
     "blue": "blue b bf diffuseblue colorblue colourblue colorb",
     "intensity": "intensity intensities reflectance reflectivity",
-    "label": "label labels labelid part parts partid partlabel pid segment segmentid segmentation seg "
-    "semantic semanticlabel semlabel class classes classid classlabel semclass classification",
+    "label": "label labels labelid part parts partid partlabel pid segment segment20 segment200 "
+    "segmentid segmentation seg semantic semanticlabel semlabel class classes classid classlabel semclass "
+    "classification",
 }
-UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\])")
+# Round and square brackets, also as East Asian keyboards type them.
+UNITS = re.compile(r"\s?(\([^()]*\)|\[[^\[\]]*\]|\uff08[^\uff08\uff09]*\uff09|\uff3b[^\uff3b\uff3d]*\uff3d)")
 _UNIT_SUFFIX = re.compile(r"[\s_]([mck]?m|ft|feet|deg)$", re.IGNORECASE)
 
 
@@ -56,6 +58,10 @@ def find_all(roles: Iterable[str], names: Iterable[str]) -> list[str]:
     return [name for name in found if name] if all(found) else []
 
 
+def is_feature(name: str) -> bool:
+    return any(find(role, [name]) for role in (*NORMALS, *COLOUR, "intensity"))
+
+
 def placeholder(index: int) -> str:
     """The name of a column that has none. People count columns from 1."""
     return f"column{index + 1}"
@@ -78,6 +84,11 @@ def distinct(names: Iterable[str]) -> list[str]:
             name = f"{name}_{index + 1}"
         seen[name] = None
     return list(seen)
+
+
+def without_colons(columns: Columns) -> Columns:
+    """E57 has them in the names of its extensions, but PDAL refuses such a file and laspy cannot write one."""
+    return dict(zip(distinct(name.replace(":", "_") for name in columns), columns.values(), strict=True))
 
 
 def without_blanks(columns: Columns) -> Columns:

@@ -14,7 +14,8 @@ from pointweave.io.lines import content_lines, decode, parse_records, report_sur
 from pointweave.io.table import Columns, Table, as_records, fields_of, named, narrowed
 
 _KINDS = {"F": "f", "I": "i", "U": "u"}
-_NORMALS = dict(zip(names.NORMALS, ("normal_x", "normal_y", "normal_z"), strict=True))
+# PDAL writes capitals, which Open3D does not know.
+_USUAL_NAMES = {"X": "x", "Y": "y", "Z": "z", "nx": "normal_x", "ny": "normal_y", "nz": "normal_z"}
 _PACKED_ORDER = ("blue", "green", "red", "alpha")
 _MOST_EXPANSION = 88  # LZF's longest match is 264 bytes, and takes 3 to store
 
@@ -57,7 +58,7 @@ def _parse_header(lines: list[str]) -> tuple[np.dtype, int, Header]:
         repeats = map(int, entries.get("COUNT", ["1"] * len(fields)))
         layout = zip(fields, entries["TYPE"], entries["SIZE"], repeats, strict=True)
         dtype = np.dtype(
-            [(name, f"<{_KINDS[kind.upper()]}{int(size)}", (n,) * (n != 1)) for name, kind, size, n in layout]
+            [(name, f"<{_KINDS[kind.upper()]}{int(size)}", (n,) * (n != 1)) for name, kind, size, n in layout if n]
         )
         height = int(entries.get("HEIGHT", ["1"])[0])
         count = int(entries["POINTS"][0]) if "POINTS" in entries else int(entries["WIDTH"][0]) * height
@@ -65,8 +66,8 @@ def _parse_header(lines: list[str]) -> tuple[np.dtype, int, Header]:
         raise ValueError(
             "has a damaged header: FIELDS, SIZE, TYPE, COUNT and POINTS are missing or disagree"
         ) from error
-    if not fields or not all(dtype[name].itemsize for name in fields):
-        raise ValueError("has a damaged header: it names no fields, or one of no size")
+    if not dtype.names:
+        raise ValueError("has a damaged header: it names no fields")
     check_size(check_count(count) * dtype.itemsize)
     viewpoint = " ".join(entries.get("VIEWPOINT", [Header().viewpoint]))
     return dtype, count, Header(height if height > 0 and count % height == 0 else 1, viewpoint)
@@ -118,8 +119,9 @@ def _packed(columns: Columns) -> Columns:
 
 def write(path: Path, table: Table) -> None:
     header = table.header or Header()
-    columns = viewers.with_narrow_types(table.columns)
-    columns = _packed({_NORMALS.get(name, name): values for name, values in columns.items()})
+    columns = viewers.with_narrow_types(names.without_colons(table.columns))
+    usual = {old: new for old, new in _USUAL_NAMES.items() if new not in columns}
+    columns = _packed({usual.get(name, name): values for name, values in columns.items()})
     columns, notes = words.encode(names.without_blanks(columns))
     for name, values in columns.items():
         if values.dtype.kind == "b" or values.dtype == np.float16:
