@@ -11,7 +11,7 @@ import trimesh
 
 import pointweave as pw
 from pointweave import cli, io
-from pointweave.training import cost, plan
+from pointweave.training import cost, plan, survey
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,7 +40,7 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(plan, "_MOST_EPOCHS", 1)
     monkeypatch.setattr(cost.Pace, "seconds", lambda self, epochs: 100.0 * epochs)
-    monkeypatch.setattr(plan, "_DEFAULT_POINTS", 32)
+    monkeypatch.setattr(survey, "_DEFAULT_POINTS", 32)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

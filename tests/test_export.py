@@ -269,3 +269,15 @@ def test_export_is_silent_and_the_model_answers_meanwhile(tmp_path, capfd):
     assert exporting.result().median_error < 1e-4
     assert len(answers) > 2 and all(np.array_equal(answer, answers[0]) for answer in answers)
     assert capfd.readouterr() == ("", "")
+
+
+def test_strays_zeros_detail_and_intensity_agree_with_predict():
+    settings = {"features": "intensity", "intensity_levels": (0.4, 0.6), "detail": True}
+    checkpoint, random = checkpoint_of("pointnet", "segmentation", **settings), np.random.default_rng(0)
+    batch = np.tile(np.c_[random.normal(size=(6000, 3)) * [1, 1, 0.1] + 50, random.random(6000)], (2, 1, 1))
+    batch[:, :60, :3] += random.normal(size=(60, 3)) * 100
+    batch[:, 60:500, :3], batch[1, :, 3] = 0, 200
+    [found] = session_of(build_graph(checkpoint)).run(None, {"points": batch})
+    wanted = pw.Model(checkpoint).predict(pw.Cloud(batch[0, :, :3], intensity=batch[0, :, 3]))
+    assert np.quantile(np.abs(found[0].max(1) - wanted.confidence), 0.95) < 1e-3
+    assert found[0, :60].any(1).all() and not found[0, 60:500].any() and not found[1].any()

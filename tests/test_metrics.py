@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pointweave.config import Vocabulary
-from pointweave.metrics import classification_scores, segmentation_scores, tally
+from pointweave.metrics import classification_scores, tally
 from pointweave.tasks import Segmentation
 
 
@@ -21,9 +21,22 @@ def test_accuracy_and_its_mean_over_the_classes_present():
     assert scores["mean_class_accuracy"] == pytest.approx(1 / 3)
 
 
-def test_a_part_absent_from_truth_and_prediction_scores_one():
-    scores = segmentation_scores([shape([0, 0, 1, 1], [0, 1, 1, 1])], "abc", {})
-    assert scores["instance_miou"] == pytest.approx(0.7222, abs=1e-4)
+def segmentation_scores(shapes, names, categories, **rule):
+    return Segmentation(Vocabulary(labels=tuple(names), names=tuple(names), categories=categories), **rule).score(
+        shapes
+    )
+
+
+@pytest.mark.parametrize(("shapenetpart", "miou"), [(False, 0.5833), (True, 0.7222)])
+def test_a_part_absent_from_truth_and_prediction_scores_one_only_by_shapenetparts_rule(shapenetpart, miou):
+    scores = segmentation_scores([shape([0, 0, 1, 1], [0, 1, 1, 1])], "abc", {}, scores_absent_parts=shapenetpart)
+    assert scores["instance_miou"] == pytest.approx(miou, abs=1e-4)
+
+
+def test_intervals_are_wilsons_for_shares_and_students_for_means():
+    assert classification_scores([shape(0, 0)] * 10, "a")["accuracy_interval"] == pytest.approx([0.7225, 1], abs=1e-4)
+    shapes = [shape([0, 0], [0, 0])] * 5 + [shape([0, 0], [1, 1])] * 5
+    assert segmentation_scores(shapes, "ab", {})["instance_miou_interval"] == pytest.approx([0.123, 0.877], abs=1e-3)
 
 
 def test_instance_miou_averages_shapes_and_class_miou_categories():

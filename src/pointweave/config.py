@@ -8,13 +8,25 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from pointweave.errors import PointweaveError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_CLASSES = 10_000
 MAX_NETWORK_POINTS = 65_536
 OUTPUT_FOLDER, OUTPUT_MARK = "predictions", "_labelled"  # How `predict` names what it writes.
+MODEL_FILE, STATE_FILE, CURVES_FILE = "model.safetensors", "state.safetensors", "metrics.csv"  # In a run folder.
+LAS_UNCLASSIFIED, LAS_NOISE = 0, (7, 18)
+# The turn that takes each up axis to Z: for the new x, y and z, the old axis and its sign.
+UPRIGHT = {
+    "x": ([2, 1, 0], [-1, 1, 1]),
+    "y": ([0, 2, 1], [1, -1, 1]),
+    "z": ([0, 1, 2], [1, 1, 1]),
+    "-x": ([2, 1, 0], [1, 1, -1]),
+    "-y": ([0, 2, 1], [1, 1, -1]),
+    "-z": ([0, 1, 2], [1, -1, -1]),
+}
 
 TaskName = Literal["classification", "segmentation"]
-Axis = Literal["x", "y", "z"]
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+Rotation = Literal["none", "up", "any"]
 Precision = Literal["fp32", "bf16", "fp16"]
 Label = int | str  # As it stands in users' files.
 Scores = dict[str, Any]
@@ -97,11 +109,13 @@ class Recipe(_Settings):
     features: Features = ()
     """What the network sees besides coordinates: any of normals,colour,intensity."""
     up: Axis | None = None
-    """The axis that points up in the files. By default z, or a benchmark's own."""
-    rotation: Literal["none", "up", "any"] = "up"
+    """The axis that points up in the files. By default z, or a benchmark's own. A depth camera has -y."""
+    gltf_up: Axis | None = None
+    """The same for glTF files. By default y, as their format says, unless --up is given for data that has some."""
+    rotation: Rotation = "up"
     """How objects may lie: all facing one way, turned about the up axis, or in any way."""
     keep_scale: bool = False
-    """Let an object's size count. All files, now and later, must then be in one unit."""
+    """Let an object's size count. Files that declare no unit must then all be in one, now and later."""
     epochs: Annotated[int, Field(ge=1)] | None = None
     """Passes over the data. By default, more for fewer files."""
     time: Annotated[float, Field(gt=0, le=1e6)] | None = None
@@ -119,6 +133,9 @@ class Recipe(_Settings):
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
     """The share of the training files held out to choose the checkpoint, if there is no val folder.
     With 0, a val folder is trained on too, and the last epoch is kept."""
+    group_by: str | None = None
+    """Hold files out together: "folder" for those in one sub-folder, or a regular expression for those in whose paths
+    it finds the same text. Near copies are held out together anyway."""
 
     neighbours: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Points in each neighbourhood."""
@@ -137,6 +154,10 @@ class Recipe(_Settings):
     takes normals, unless --features has the files' own."""
     align: bool | None = None
     """Turn each cloud to its principal axes. By default with --rotation any."""
+    detail: bool | None = None
+    """Take half of the points from where a cloud is least flat. By default if a part would otherwise get too few."""
+    keep_strays: bool = False
+    """Take lone points and far clumps as part of the object."""
 
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     """muon takes the inner weight matrices, and leaves the rest to AdamW. sgd has a momentum of 0.9."""
@@ -188,12 +209,27 @@ class Preprocessing(_Settings):
 
     points: Annotated[int, Field(ge=1, le=MAX_NETWORK_POINTS)]
     up: Axis = "z"
+    gltf_up: Axis = "y"
+    unit: Annotated[float, Field(gt=0)] | None = None  # Metres per unit of `radius`, if the training files declared it.
     features: Features = ()
     radius: Annotated[float, Field(gt=0)] | None = None  # The size that becomes 1; None scales each cloud by its own.
     intensity: Annotated[float, Field(gt=0)] = 1.0  # The intensity that becomes 1.
+    intensity_levels: tuple[float, float] | None = None  # The least and greatest mean of a training cloud's.
     height: bool = False
     estimate_normals: bool = False
     align: bool = False
+    detail: bool = False
+    keep_strays: bool = False
+    las_classes: tuple[int, ...] = ()  # Those of 0, 7 and 18 that count like any other.
+    aliases: dict[int, int] = Field(default_factory=dict)  # The label that another counts as; -1 for unlabelled.
+
+    def up_of(self, declared: str | None) -> str:
+        """The axis that points up in a file. Only glTF declares one."""
+        return self.gltf_up if declared else self.up
+
+    def units_in(self, unit: float | None) -> float:
+        """How many of the model's units make one of a file's. A file that declares none is in the model's."""
+        return unit / self.unit if unit and self.unit else 1.0
 
     @property
     def has_normals(self) -> bool:

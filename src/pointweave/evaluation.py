@@ -11,16 +11,22 @@ from pointweave.checkpoint import Checkpoint
 from pointweave.config import Scores
 from pointweave.data.bad_files import report_bad_files
 from pointweave.data.dataset import Dataset
-from pointweave.data.fingerprints import Register, fingerprint
+from pointweave.data.fingerprints import Register, fingerprints
 from pointweave.data.folders import Entry
 from pointweave.data.preprocessing import Prepared, prepare
-from pointweave.data.samples import point_labels
+from pointweave.data.samples import surface_labels
+from pointweave.data.seal import holds_answers
 from pointweave.errors import PointweaveError
 from pointweave.prediction import Job, Predictor
 from pointweave.report.records import Case
 from pointweave.robustness import Robustness
 from pointweave.scoring import Scorer
 from pointweave.terminal import counted, track
+
+_NOT_TRUTH = (
+    "was written by predict, so its labels are a model's own and no truth. "
+    "Correct them first, or give --label original_label if the input had labels"
+)
 
 
 class Question(NamedTuple):
@@ -73,16 +79,18 @@ class Evaluator:
         for entry in track(entries, "Scoring", self.progress):
             try:
                 cloud = entry.read(self.label, card.preprocessing.points if card.first_rows else None)
+                if task.per_point and holds_answers(cloud):
+                    raise PointweaveError(f"{entry.name}: {_NOT_TRUTH}")
                 prepared = prepare(cloud, settings, entry.name)
-                truth = task.target(entry.group, point_labels(prepared.surface), entry.name)
+                truth = task.target(entry.group, surface_labels(prepared), entry.name)
                 chosen = task.choose_category(self.category, entry.group or dataset.name, entry.name)
             except PointweaveError as error:
                 problems.append(str(error))
                 continue
-            found = fingerprint(cloud, settings.up)
-            if found in trained:
+            found = fingerprints(cloud, settings, card.preprocessing)
+            if trained.holds(found):
                 notes["left_out_as_trained_on"] += 1
             elif self.skip_bad or not problems:
-                notes["chose_checkpoint"] += found in validated
+                notes["chose_checkpoint"] += validated.holds(found)
                 question = Question(dataset.relative_name(entry), prepared, truth)
                 yield Job(prepared.pool, prepared.radius, chosen, question, len(cloud.points))

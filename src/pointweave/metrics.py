@@ -1,7 +1,7 @@
 """Scores, as fractions. Each cloud is tallied alone, so no score depends on the batch."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from pointweave.config import MAX_CLASSES, Scores
+from pointweave.intervals import effective_count, mean_interval, share_interval
 
 _BINS = 15  # Of confidence, for the calibration error.
 
@@ -65,26 +66,38 @@ def _common_scores(tallies: list[Tally], names: Sequence[str]) -> tuple[Scores, 
 def classification_scores(tallies: list[Tally], names: Sequence[str]) -> Scores:
     scores, counts = _common_scores(tallies, names)
     recall = {names[number]: right / true for number, (right, true, _) in counts.items() if true}
-    return scores | {"mean_class_accuracy": fmean(recall.values()), "class_accuracy": recall}
-
-
-def shape_iou(shape: Tally, classes: int, parts: dict[str, tuple[int, ...]]) -> float:
-    """The mean over its category's parts, where one absent from truth and prediction scores 1.
-
-    A true part that the category was not known to have counts too, and scores 0.
-    """
-    known, counts = range(classes) if shape.category is None else parts[shape.category], _class_counts(shape.pairs)
-    return fmean(_iou(*counts.get(part, (0, 0, 0))) for part in {*known, *counts})
-
-
-def segmentation_scores(tallies: list[Tally], names: Sequence[str], parts: dict[str, tuple[int, ...]]) -> Scores:
-    shapes = defaultdict(list)
-    for one in tallies:
-        shapes[one.category].append(shape_iou(one, len(names), parts))
-    scores, counts = _common_scores(tallies, names)
+    mean, sizes = fmean(recall.values()), [true for _, true, _ in counts.values() if true]
     return scores | {
-        "instance_miou": fmean(score for own in shapes.values() for score in own),
-        "class_miou": fmean(map(fmean, shapes.values())),
+        "accuracy_interval": share_interval(scores["accuracy"], len(tallies)),
+        "mean_class_accuracy": mean,
+        "mean_class_accuracy_interval": share_interval(mean, effective_count(sizes)),
+        "class_accuracy": recall,
+    }
+
+
+def shape_iou(shape: Tally, absent_too: Iterable[int] = ()) -> float:
+    """The mean over the parts in its truth or its prediction. Each part of `absent_too` that is in neither scores 1."""
+    counts = _class_counts(shape.pairs)
+    return fmean([_iou(*counts.get(part, (0, 0, 0))) for part in {*absent_too, *counts}] or [0])
+
+
+def _accuracy(shape: Tally) -> float:
+    return sum(count for (true, said), count in shape.pairs.items() if true == said) / (sum(shape.pairs.values()) or 1)
+
+
+def segmentation_scores(tallies: list[Tally], ious: list[float], names: Sequence[str]) -> Scores:
+    """`ious` has each shape's. The points of one shape are right or wrong together, so intervals go by the shapes."""
+    shapes = defaultdict(list)
+    for one, iou in zip(tallies, ious, strict=True):
+        shapes[one.category].append(iou)
+    scores, counts = _common_scores(tallies, names)
+    instance_miou, class_miou = fmean(ious), fmean(map(fmean, shapes.values()))
+    return scores | {
+        "accuracy_interval": mean_interval(scores["accuracy"], list(map(_accuracy, tallies)), len(tallies)),
+        "instance_miou": instance_miou,
+        "instance_miou_interval": mean_interval(instance_miou, ious, len(ious)),
+        "class_miou": class_miou,
+        "class_miou_interval": mean_interval(class_miou, ious, effective_count(map(len, shapes.values()))),
         "category_miou": {category: fmean(own) for category, own in shapes.items() if category is not None},
         "part_iou": {names[part]: _iou(*own) for part, own in counts.items() if part < len(names)},
     }

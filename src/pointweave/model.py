@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack, overload
 
 from pointweave.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
 from pointweave.config import Scores
-from pointweave.data.dataset import Data, open_dataset
+from pointweave.data.dataset import Data, Dataset, open_dataset
 from pointweave.devices import choose_device
 from pointweave.embedding import Features
 from pointweave.errors import PointweaveError
@@ -73,7 +73,7 @@ class Model:
         """Each source with its prediction, in order and a few at a time. A bad one comes with its error, when found.
 
         `category` is the object's, for a segmenter trained with categories; by default, the name of the file's folder.
-        `up` is the input's up axis, if it differs from the training data's.
+        `up` is the input's up axis, if it differs from the training data's or from what its format declares.
         `votes` and `multi_scale` average several passes. `report` names a page to write, of the least sure answers.
         """
         predictor, write_page = self._adapted(up, votes=votes, multi_scale=multi_scale), _page_writer(report)
@@ -111,7 +111,7 @@ class Model:
             return [self.embed(one, category=category, up=up) for one in source]
         predictor = self._adapted(up)
         job = open_job(source, predictor, category)
-        return Features(predictor, job, job.subject.prepared, job.subject.cloud.points)
+        return Features(predictor, job, job.subject.prepared, job.subject.cloud)
 
     def evaluate(
         self,
@@ -134,7 +134,7 @@ class Model:
         `robustness` also scores corrupted copies. `report` names a page to write.
         """
         write_page, dataset = _page_writer(report), open_dataset(data, progress=progress)
-        predictor = self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale)
+        predictor = _fitted_to(dataset, self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale))
         label = self.card.label if label is None else label
         evaluator = Evaluator(self._checkpoint, predictor, category, label, skip_bad, progress)
         scores, cases = evaluator.run(dataset, robustness)
@@ -146,7 +146,9 @@ class Model:
     def worst_cases(self, data: Data) -> list[Case]:
         """The dozen clouds of `evaluate` that were answered worst, each with its truth and prediction."""
         dataset = open_dataset(data)
-        evaluator = Evaluator(self._checkpoint, self._adapted(dataset.up), None, self.card.label, True, False)
+        evaluator = Evaluator(
+            self._checkpoint, _fitted_to(dataset, self._adapted(dataset.up)), None, self.card.label, True, False
+        )
         return evaluator.run(dataset, robustness=False)[1]
 
     def save(self, path: PathLike, *, half: bool = False) -> None:
@@ -158,8 +160,16 @@ class Model:
         return export(self._checkpoint, Path(path), overwrite=overwrite)
 
     def _adapted(self, up: str | None, points: int | None = None, **passes: Any) -> Predictor:
-        changes = {name: value for name, value in {"up": up, "points": points}.items() if value is not None}
+        changes = {
+            name: value for name, value in {"up": up, "gltf_up": up, "points": points}.items() if value is not None
+        }
         return replace(self._predictor, settings=self.card.preprocessing.changed(**changes), **passes)
+
+
+def _fitted_to(dataset: Dataset, predictor: Predictor) -> Predictor:
+    """With the data's own meaning of its labels, and its rule for scoring them."""
+    task = type(predictor.task)(predictor.task.vocabulary, dataset.scores_absent_parts)
+    return replace(predictor, task=task, settings=dataset.label_ids.added_to(predictor.settings))
 
 
 def _page_writer(path: PathLike | None) -> Callable[[Report], None] | None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pointweave.data.seal import checksum_of, sealed
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud, write
 from pointweave.report.records import Case
@@ -37,14 +38,19 @@ class ClassPrediction(_Drawable):
 
 @dataclass(frozen=True, eq=False)
 class PartPrediction(_Drawable):
-    labels: np.ndarray  # One for each input row, spelt as in the training files; -1 or "" where a row is not finite.
+    labels: np.ndarray  # One for each input row, spelt as in the training files; -1 or "" where a row is no point.
     confidence: np.ndarray
     category: str | None
     cloud: Cloud = field(repr=False)
+    _checksum: np.ndarray = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        """Taken now, so that labels which a program then corrects are not saved as the model's."""
+        object.__setattr__(self, "_checksum", checksum_of(self.labels))
 
     def save(self, path: str | Path, *, colour: bool = False) -> None:
         """Write the input's points and fields with their labels, in the format that the suffix names."""
-        write(path, self.cloud, self.labels, self.confidence, colour=colour)
+        write(path, self.cloud, self.labels, sealed(self.confidence, self._checksum), colour=colour)
 
 
 Prediction = ClassPrediction | PartPrediction

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pointweave.config import Scores
 from pointweave.data.corruptions import CORRUPTIONS, LEVELS, Trial
-from pointweave.data.preprocessing import draw_pool
+from pointweave.data.pools import draw_pool
 from pointweave.metrics import Tally
 from pointweave.prediction import Job, Predictor
 from pointweave.scoring import tally_pool
@@ -49,7 +49,7 @@ class Robustness:
                 yield self._job(clean, (name, level), *corrupt(trial))
 
     def _job(self, clean: Job[Tensor], kind: _Kind, view: Tensor, origins: Tensor) -> Job[tuple[_Kind, Tensor]]:
-        """Centred and scaled again, as a file of these points would be."""
-        rows, points, _, radius = draw_pool(view[:, :3].double(), len(view))
+        """Rid of strays, centred and scaled again, as a file of these points would be."""
+        rows, points, _, radius = draw_pool(view[:, :3].double(), self._predictor.settings)
         truth = self._predictor.task.of_rows(clean.subject, origins[rows])
         return Job(torch.cat([points, view[rows, 3:]], 1), clean.radius * float(radius), clean.category, (kind, truth))

@@ -53,7 +53,8 @@ class Task(ABC):
     defaults: ClassVar[Defaults]
     per_point: ClassVar[bool]  # Whether each point gets an answer, or the whole cloud one.
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, scores_absent_parts: bool = False) -> None:
+        self._scores_absent_parts = scores_absent_parts
         self.vocabulary, self.categories = vocabulary, list(vocabulary.categories)
         self.size, self.number = len(vocabulary.labels), _Index(vocabulary.labels)
         self._category_number = _Index(self.categories)
@@ -204,7 +205,7 @@ class Segmentation(Task):
     def decide(self, probabilities: Tensor, prepared: Prepared, cloud: Cloud) -> tuple[Tensor, Tensor]:
         numbers, confidence = torch.full((len(cloud.points),), -1), torch.zeros(len(cloud.points))
         candidates = probabilities.amax(0).nonzero()[:, 0]
-        for rows, spread in prepared.spread(probabilities[:, candidates], cloud.points):
+        for rows, spread in prepared.spread(probabilities[:, candidates], cloud):
             best = spread.max(1)
             numbers[rows], confidence[rows] = candidates[best.indices], best.values.clamp_max(1)
         return numbers, confidence
@@ -218,10 +219,14 @@ class Segmentation(Task):
         )
 
     def merit(self, tally: metrics.Tally, probabilities: Tensor, truth: Tensor) -> float:
-        return metrics.shape_iou(tally, self.size, self.vocabulary.categories)
+        return self._shape_iou(tally)
 
     def score(self, tallies: list[metrics.Tally]) -> Scores:
-        return metrics.segmentation_scores(tallies, self.vocabulary.names, self.vocabulary.categories)
+        return metrics.segmentation_scores(tallies, list(map(self._shape_iou, tallies)), self.vocabulary.names)
+
+    def _shape_iou(self, tally: metrics.Tally) -> float:
+        possible = range(self.size) if tally.category is None else self.vocabulary.categories[tally.category]
+        return metrics.shape_iou(tally, possible if self._scores_absent_parts else ())
 
 
 TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Segmentation)}

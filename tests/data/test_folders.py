@@ -1,6 +1,7 @@
 import pytest
 
-from pointweave.data.folders import find_clouds, read_label_names, scan, split_of
+from pointweave.data.folders import find_clouds, scan, split_of
+from pointweave.data.label_ids import read_label_ids
 from pointweave.errors import PointweaveError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -94,16 +95,16 @@ def test_split_of():
 
 @pytest.mark.parametrize("text", ['{"0": "seat", "1": "Füße"}', '{"seat": 0, "Füße": 1}', '\ufeff["seat", "Füße"]'])
 def test_label_names(text, tmp_path):
-    assert read_label_names(tmp_path) == {}
+    assert read_label_ids(tmp_path).names == {}
     (tmp_path / "labels.json").write_text(text, encoding="utf-8")
-    assert read_label_names(tmp_path) == {0: "seat", 1: "Füße"}
+    assert read_label_ids(tmp_path).names == {0: "seat", 1: "Füße"}
 
 
 @pytest.mark.parametrize("text", ["{0: 'seat'}", '{"a": "b"}', '{"0": null}', "3", '{"a": 0, "b": 0}'])
 def test_bad_label_names(text, tmp_path):
     (tmp_path / "labels.json").write_text(text)
     with pytest.raises(PointweaveError, match=r"labels.json: "):
-        read_label_names(tmp_path)
+        read_label_ids(tmp_path)
 
 
 def test_real_folders(shared):

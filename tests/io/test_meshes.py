@@ -101,3 +101,13 @@ def test_gltf_of_points(tmp_path):
     trimesh.PointCloud(np.eye(3), colors=[[255, 0, 0, 255]] * 3).export(tmp_path / "a.glb")
     cloud = read(tmp_path / "a.glb")
     assert np.array_equal(cloud.points, np.eye(3)) and np.allclose(cloud.colour, [1, 0, 0]) and not cloud.is_mesh
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_concave_polygon_is_covered_exactly(tmp_path, order):
+    outline = [(2, 1), (1, 1), (1, 2), (0, 2), (0, 1), (0, 0), (2, 0)][::order]
+    for start in range(len(outline)):
+        corners = "".join(f"{x} 5 {z}\n" for x, z in outline[start:] + outline[:start])
+        (path := tmp_path / "l.off").write_text(f"OFF\n7 1 0\n{corners}7 0 1 2 3 4 5 6\n")
+        normals = read(path).face_normals
+        assert np.abs(normals).sum() == 3 == -order * normals[:, 1].sum()

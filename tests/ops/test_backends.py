@@ -102,7 +102,7 @@ def test_triton_kernels_compile(capability, monkeypatch, tmp_path):
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
 
     def build(kernel, grid, *args, **constants):
-        built.append(kernel.run(*args, grid=grid, warmup=True, **constants).asm)
+        built.append(kernel.run(*args, grid=grid, warmup=True, **{"enable_fp_fusion": True} | constants).asm)
 
     for module in cuda.sampling, cuda.neighbours, cuda.edge_pool:
         monkeypatch.setattr(module, "launch", build)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import pointweave as pw
 from pointweave.checkpoint import read_checkpoint
@@ -22,6 +23,10 @@ def stored(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _in_the_archive(stored, monkeypatch):
     monkeypatch.chdir(stored)
+
+
+def state_of(run):
+    return json.loads(load_file(Path(run, "state.safetensors"))["progress"].tobytes())
 
 
 def test_every_model_answers_as_it_did():
@@ -51,19 +56,19 @@ def test_a_model_still_knows_the_clouds_that_it_learnt(run, data):
 
 
 def test_a_stopped_run_resumes_with_its_split_and_its_curves(tmp_path):
-    run = Path("stopped").copy_into(tmp_path)
+    run = Path("stopped").copy_into(tmp_path, preserve_metadata=True)
     before = (run / "metrics.csv").read_text().splitlines()
     model = pw.train("scans", out=run, resume=True, device="cpu")
     after = (run / "metrics.csv").read_text().splitlines()
     assert after[: len(before)] == before and len(after) == 21
-    resumed, unbroken = read_checkpoint(run), read_checkpoint("classifier")
-    np.testing.assert_allclose(resumed.validated_on, unbroken.validated_on, atol=1e-5)
-    np.testing.assert_allclose(resumed.trained_on, unbroken.trained_on, atol=1e-5)
+    # The old state lists the training files, then the validation files.
+    assert state_of(run)["held_out"] == list(state_of("stopped")["files"])[-11:]
+    assert model.card.scores["validation"]["count"] == len(read_checkpoint("classifier").validated_on) == 11
     assert model.evaluate("scans")["accuracy"] >= 0.6
 
 
 def test_a_stopped_run_still_notices_a_changed_file(tmp_path):
-    run, data = Path("stopped").copy_into(tmp_path), Path("scans").copy_into(tmp_path)
+    run, data = Path("stopped").copy_into(tmp_path, preserve_metadata=True), Path("scans").copy_into(tmp_path)
     (data / "train/mug/mug_004.ply").write_bytes((data / "test/mug/mug_000.ply").read_bytes())
     with pytest.raises(pw.PointweaveError, match=r"changed train/mug/mug_004\.ply"):
         pw.train(data, out=run, resume=True)
@@ -71,7 +76,7 @@ def test_a_stopped_run_still_notices_a_changed_file(tmp_path):
 
 @pytest.mark.parametrize(("run", "data"), [("classifier", "scans"), ("segmenter", "scans"), ("gltf", "meshes")])
 def test_a_finished_run_is_left_as_it_is(run, data, tmp_path):
-    copy = Path(run).copy_into(tmp_path)
+    copy = Path(run).copy_into(tmp_path, preserve_metadata=True)
     pw.train(data, out=copy, resume=True)
     assert (copy / "model.safetensors").read_bytes() == Path(run, "model.safetensors").read_bytes()
 
@@ -84,3 +89,8 @@ def test_a_recipe_trains_with_every_setting_that_it_holds(tmp_path):
 
 def test_a_model_can_be_fine_tuned(tmp_path):
     assert pw.train("scans", out=tmp_path, init="classifier", task="classification", epochs=1).classes
+
+
+def test_gltf_is_upright_only_for_a_model_that_is_known_to_have_learnt_none(tmp_path):
+    bare = Path("gltf/model.safetensors").copy_into(tmp_path)
+    assert [pw.load(source).card.preprocessing.gltf_up for source in ("classifier", "gltf", bare)] == ["y", "z", "z"]

@@ -7,8 +7,10 @@ import pytest
 import torch
 
 import pointweave as pw
+from pointweave import metrics
 from pointweave.config import Recipe
 from pointweave.data import folders
+from pointweave.training import loop
 from pointweave.training.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
@@ -112,3 +114,23 @@ def test_an_fp16_overflow_in_one_of_muons_matrices_harms_no_weight(shapes):
         learner.step(Batches(plan, store, 0, 1).draw(0, 16), 0)
     assert all(weight.isfinite().all() for weight in learner.result.parameters())
     assert learner._scaler.get_scale() == 0.5
+
+
+@pytest.mark.parametrize("model", ["ctnet", "pointnet"])
+def test_batches_of_two_learn(shapes, tmp_path, model):
+    smaller = {"recipe": "fast"} if model == "ctnet" else {"model": model}
+    trained = pw.train(shapes, out=tmp_path, task="classification", points=64, batch_size=2, epochs=8, **smaller)
+    assert trained.evaluate(shapes)["accuracy"] > 0.75
+
+
+@pytest.mark.parametrize(("right", "kept"), [([10, 8, 9, 8], 4), ([10, 9, 5, 4], 2)])
+def test_an_earlier_epoch_is_kept_only_if_it_is_clearly_better(shapes, tmp_path, monkeypatch, right, kept):
+    def validate(*_):
+        pairs = [(0, int(number >= right[0])) for number in range(10)]
+        right.pop(0)
+        tallies = [metrics.tally(*map(torch.tensor, pair), torch.tensor(1.0)) for pair in pairs]
+        return metrics.classification_scores(tallies, "ab"), 1.0, []
+
+    right = list(right)
+    monkeypatch.setattr(loop, "validate", validate)
+    assert pw.train(shapes, out=tmp_path, **QUICK | {"epochs": 4}).card.scores["epoch"] == kept

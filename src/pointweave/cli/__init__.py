@@ -1,7 +1,6 @@
 """The `pointweave` command. Each command imports what is heavy only when it runs, so that `--help` is instant."""
 
 import gc
-import os
 import sys
 from collections.abc import Callable, Sequence
 
@@ -16,9 +15,9 @@ from pointweave.cli.predict import predict
 from pointweave.cli.reproduce import reproduce
 from pointweave.cli.show import show
 from pointweave.cli.train import train
-from pointweave.config import explain
+from pointweave.config import UPRIGHT, explain
 from pointweave.errors import PointweaveError
-from pointweave.terminal import plain_warnings, say
+from pointweave.terminal import plain_warnings, say, silence
 
 app = App(
     name="pointweave",
@@ -41,17 +40,36 @@ for position, (name, command) in enumerate(_COMMANDS.items()):
     app.command(command, name=name, sort_key=position)
 
 
+def _with_axes_joined(arguments: Sequence[str]) -> list[str]:
+    """In `--up -y`, the axis would be taken for an option."""
+    joined: list[str] = []
+    for word in arguments:
+        if joined and joined[-1] in ("--up", "--gltf-up") and word in UPRIGHT:
+            word = f"{joined.pop()}={word}"
+        joined.append(word)
+    return joined
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     try:
         with plain_warnings():
-            return app(arguments, exit_on_error=False, print_error=False) or 0
+            status = (
+                app(
+                    _with_axes_joined(sys.argv[1:] if arguments is None else arguments),
+                    exit_on_error=False,
+                    print_error=False,
+                )
+                or 0
+            )
+        sys.stdout.flush()
+        return status
     except CycloptsError as error:
         say(f"Error: {explain(error.__cause__) if isinstance(error.__cause__, ValidationError) else error}")
         return 2
-    except BrokenPipeError:  # As under `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+    except BrokenPipeError:  # As under `| head`: the reader has all that it wants.
+        silence(sys.stdout)
+        return 0
     except (PointweaveError, OSError) as error:
         say(f"Error: {error}")
         return 1

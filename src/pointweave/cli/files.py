@@ -2,13 +2,18 @@
 
 import glob
 import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 
 from pointweave.config import OUTPUT_MARK
 from pointweave.data.folders import find_clouds
+from pointweave.data.seal import is_output
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io import output_suffix
+from pointweave.terminal import say
 
 
 def _matches(path: Path) -> list[Path]:
@@ -50,11 +55,35 @@ class Outputs:
     def _key(path: Path) -> str:
         return os.path.realpath(path).casefold()  # Some file systems ignore case.
 
-    def claim(self, file: Path) -> Path:
+    @contextmanager
+    def claim(self, file: Path) -> Iterator[Path]:
+        """The name for a file's output. A hidden file holds it against other commands until the block ends."""
         base, suffix = self._folder / self._inputs[file], self._suffix or output_suffix(file)
         names = (base.with_name(f"{base.stem}{OUTPUT_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
         with blaming(base.parent):
-            path = next(p for p in names if self._key(p) not in self._taken and (self._overwrite or not p.exists()))
-            path.parent.mkdir(parents=True, exist_ok=True)
+            base.parent.mkdir(parents=True, exist_ok=True)
+            path = next(filter(self._take, names))
+        try:
+            yield path
+        finally:
+            _hold_for(path).unlink(missing_ok=True)
+
+    def _take(self, path: Path) -> bool:
+        if self._key(path) in self._taken:
+            return False
+        try:
+            _hold_for(path).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        if os.path.lexists(path) and not (self._overwrite and is_output(path)):
+            _hold_for(path).unlink()
+            if self._overwrite:
+                say(f"Kept {path}, which is not as predict wrote it.")
+            return False
         self._taken.add(self._key(path))
-        return path
+        return True
+
+
+def _hold_for(path: Path) -> Path:
+    """Not named after the file, whose name may already be as long as a name can be."""
+    return path.with_name(f".{zlib.crc32(os.fsencode(path.name.casefold())):08x}.taken")

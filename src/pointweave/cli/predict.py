@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pointweave.config import OUTPUT_FOLDER, Axis, Precision
 from pointweave.errors import PointweaveError
-from pointweave.terminal import counted, say, show, track
+from pointweave.terminal import counted, say, show, silence, track
 
 
 def predict(
     model: Path,
     /,
     *paths: Path,
-    out: Path = Path(OUTPUT_FOLDER),
+    out: Path | None = None,
     category: str | None = None,
     json: bool = False,
     up: Axis | None = None,
@@ -31,13 +31,13 @@ def predict(
     Args:
         model: A run folder, a model file, or the name of shipped weights.
         paths: Files, or folders of them.
-        out: The folder for a segmenter's files, each named <input>_labelled.
+        out: The folder for a segmenter's files, each named <input>_labelled. By default predictions.
         category: The objects' category, for a segmenter that has them. By default the name of each file's folder.
         json: Print one JSON object for each file.
         up: The files' up axis, if it differs from the training data's.
         format: ply, las, laz, pcd, csv or npy. By default the input's own, where that can hold labels.
         colour: Also colour the points by their label.
-        overwrite: Replace earlier outputs, in place of numbering the new ones. Inputs are never replaced.
+        overwrite: Replace earlier outputs, in place of numbering the new ones. No other file is replaced.
         report: Also write a page, such as report.html, that shows the least sure answers.
         votes: Average this many passes, each on other points and a little stretched.
         multi_scale: Average passes at sizes from 0.8 to 1.2, as the CT-block paper does.
@@ -50,7 +50,14 @@ def predict(
     from pointweave.model import load
     from pointweave.results import ClassPrediction
 
-    loaded, (files, problems) = load(model, device=device, precision=precision), find_files(paths, out)
+    loaded = load(model, device=device, precision=precision)
+    if loaded.task == "classification" and (out or format or colour):
+        raise PointweaveError(
+            "--out, --format and --colour are for a segmenter's files, and a classifier writes none. "
+            "To keep its answers, give --json > answers.jsonl"
+        )
+    out = out or Path(OUTPUT_FOLDER)
+    files, problems = find_files(paths, out)
     outputs = Outputs(out, files, format, overwrite)
     for problem in problems:
         say(f"Error: {problem}")
@@ -67,13 +74,19 @@ def predict(
                 record = {"label": result.label, "confidence": result.confidence}
                 text = f"{result.label} ({result.confidence:.2f})"
             else:
-                result.save(output := outputs.claim(file), colour=colour)
+                with outputs.claim(file) as output:
+                    result.save(output, colour=colour)
                 record, text = {"output": str(output)}, str(output)
         except PointweaveError as error:
             problems.append(error)
             say(f"Error: {error}")
         else:
-            show(dumps({"file": str(file)} | record) if json else f"{file}: {text}")
+            try:
+                show(dumps({"file": str(file)} | record) if json else f"{file}: {text}")
+            except BrokenPipeError:
+                if isinstance(result, ClassPrediction) and not report:
+                    raise
+                silence(sys.stdout)  # The files are wanted, though their names are no longer read.
     if len(problems) > 1:
         say(f"{counted(len(problems), 'input')} failed.")
     return 1 if problems else 0

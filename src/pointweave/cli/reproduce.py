@@ -19,7 +19,7 @@ def reproduce(
     estimate: bool = False,
     sizes: bool = False,
     json: bool = False,
-    settings: Annotated[Recipe | None, Parameter(name="*", group="Recipe", show=False)] = None,
+    settings: Annotated[Recipe | None, Parameter(name="*", group="Recipe", negative=None, show=False)] = None,
     recipe: str | None = None,
     device: str | None = None,
     devices: int = 1,

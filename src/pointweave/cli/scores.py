@@ -7,7 +7,13 @@ from pointweave.terminal import counted, show
 
 
 def summarise(scores: Scores) -> str:
-    figures = ", ".join(f"{title} {scores[name]:.3f}" for name, title in SCORE_TITLES.items() if name in scores)
+    def figure(name: str) -> str:
+        interval = scores.get(f"{name}_interval")
+        return f"{SCORE_TITLES[name]} {scores[name]:.3f}" + (
+            " ({:.2f} to {:.2f})".format(*interval) if interval else ""
+        )
+
+    figures = ", ".join(figure(name) for name in SCORE_TITLES if name in scores)
     return f"{counted(scores['count'], 'cloud')}: {figures}"
 
 

@@ -14,7 +14,7 @@ def train(
     /,
     *,
     out: Path | None = None,
-    settings: Annotated[Recipe | None, Parameter(name="*", group="Recipe")] = None,
+    settings: Annotated[Recipe | None, Parameter(name="*", group="Recipe", negative=None)] = None,
     recipe: str | None = None,
     resume: bool = False,
     device: str | None = None,

@@ -8,7 +8,8 @@ from pointweave.config import Axis
 from pointweave.data.benchmarks import BENCHMARKS, canonical_name
 from pointweave.data.benchmarks.labels import PART_NAMES, PARTS
 from pointweave.data.benchmarks.releases import find_release
-from pointweave.data.folders import Entry, read_label_names, scan
+from pointweave.data.folders import Entry, scan
+from pointweave.data.label_ids import LabelIds, read_label_ids
 from pointweave.errors import blaming
 
 
@@ -17,10 +18,11 @@ class Dataset:
     name: str  # Fit to name a run folder.
     root: Path
     entries: list[Entry]
-    label_names: dict[int, str] = field(default_factory=dict)
+    label_ids: LabelIds = field(default_factory=LabelIds)
     up: Axis | None = None  # Known only for an official release.
     benchmark: str | None = None  # Its name, if this is the whole of an official release.
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
+    scores_absent_parts: bool = False  # ShapeNetPart's rule, by which a part that a shape rightly lacks scores 1.
 
     def relative_name(self, entry: Entry) -> str:
         """The same wherever the data lies."""
@@ -51,14 +53,15 @@ def open_dataset(source: Data, *, progress: bool = False) -> Dataset:
     release = find_release(root, wanted, depth=2 if wanted else 1)
     name = wanted or root.resolve().name
     if release is None:
-        return Dataset(name, root, scan(root), read_label_names(root))
+        return Dataset(name, root, scan(root), read_label_ids(root))
     has_parts = release.benchmark.task == "segmentation"
     return Dataset(
         name,
         release.root,
         release.entries,
-        label_names=PART_NAMES if has_parts else {},
+        label_ids=LabelIds(PART_NAMES if has_parts else {}),
         up=release.up,
         benchmark=release.benchmark.name if release.is_whole else None,
         parts=PARTS if has_parts else {},
+        scores_absent_parts=has_parts,
     )

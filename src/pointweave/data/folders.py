@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pointweave.config import OUTPUT_FOLDER, OUTPUT_MARK
+from pointweave.config import CURVES_FILE, OUTPUT_FOLDER, OUTPUT_MARK
+from pointweave.data.seal import is_output
 from pointweave.errors import PointweaveError
-from pointweave.io import SUFFIXES, Cloud, read
+from pointweave.io import SUFFIXES, Cloud, cloud_name, is_cloud_file, read
 from pointweave.io.failures import naming, warn
 from pointweave.io.lines import decode
 
@@ -71,7 +72,7 @@ def subfolders(folder: Path) -> list[Path]:
 def loose_clouds(folder: Path) -> list[Path]:
     """The cloud files directly in `folder`."""
     files = [Path(entry) for entry in _listing(folder) if not _is_folder(entry)]
-    files = [path for path in files if path.suffix.lower() in SUFFIXES]
+    files = [path for path in files if path.suffix.lower() in SUFFIXES and is_cloud_file(path)]
     return [path for path in files if path.suffix.lower() not in _ALSO_FOR_PROSE or _has_numbers(path)]
 
 
@@ -79,27 +80,10 @@ def scan(root: str | Path) -> list[Entry]:
     """Every cloud file under `root`, sorted, with the split and group that its folders give it."""
     root = Path(root)
     files = _without_outputs(root, _cloud_files(root))
-    places = _read_layout(root, {parts[:-1]: parts[-1] for parts in files})
-    return [Entry(root.joinpath(*parts), *places[parts[:-1]]) for parts in files]
-
-
-def read_label_names(root: str | Path) -> dict[int, str]:
-    """The names in `labels.json`: an object from id to name or from name to id, or a list of names."""
-    path = Path(root) / "labels.json"
-    if not path.exists():
-        return {}
-    with naming(path):
-        content = read_json(path)
-        if isinstance(content, list):
-            content = dict(enumerate(content))
-        items = content.items() if isinstance(content, dict) else [(content, None)]
-        pairs = [(second, first) if type(second) is int else (first, second) for first, second in items]
-        if not all(re.fullmatch(r"\s*-?\d+\s*", str(id_)) and isinstance(name, str) for id_, name in pairs):
-            raise ValueError('should give a name to each id, as in {"0": "seat", "1": "leg"}')
-        label_names = {int(id_): _normalised(str(name)) for id_, name in pairs}
-        if len(label_names) < len(pairs):
-            raise ValueError("gives two names to one id")
-        return label_names
+    # A folder whose arrays make up one cloud is like a file, and is no class.
+    folders = {parts: cloud_name(Path(*parts)).parts[:-1] for parts in files}
+    places = _read_layout(root, {above: parts[len(above)] for parts, above in folders.items()})
+    return [Entry(root.joinpath(*parts), *places[above]) for parts, above in folders.items()]
 
 
 def read_json(path: Path) -> Any:
@@ -136,7 +120,8 @@ def _without_outputs(root: Path, files: list[Parts]) -> list[Parts]:
     outputs = {
         parts
         for parts in files
-        if (named := _OUTPUT.fullmatch(parts[-1])) and (OUTPUT_FOLDER in parts or named[1] in stems)
+        if (named := _OUTPUT.fullmatch(parts[-1]))
+        and (OUTPUT_FOLDER in parts or named[1] in stems or is_output(root.joinpath(*parts)))
     }
     if len(outputs) in (0, len(files)):
         return files
@@ -159,9 +144,7 @@ def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Pa
     entries = _listing(folder)
     with naming(folder):
         real = folder.resolve()
-    is_loop = any(ancestor.is_relative_to(real) for ancestor in ancestors)
-    is_run = parts and any(entry.name == "model.safetensors" for entry in entries)
-    if is_loop or is_run:
+    if any(ancestor.is_relative_to(real) for ancestor in ancestors):  # a link that loops
         return
     suffixes, numberless = set(), []
     for entry in entries:
@@ -169,16 +152,24 @@ def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Pa
         suffix = dot + ending.lower()
         if _is_folder(entry):
             yield from _walk(folder / entry.name, (*parts, entry.name), ancestors | {real})
-        elif suffix in _ALSO_FOR_PROSE and _PAPERWORK.fullmatch(stem):
+        elif suffix in _ALSO_FOR_PROSE and (_PAPERWORK.fullmatch(stem) or holds_curves(Path(entry))):
             continue
         elif suffix in _ALSO_FOR_PROSE and not _has_numbers(Path(entry)):
             numberless.append(Path(entry))
-        elif suffix in SUFFIXES:
+        elif suffix in SUFFIXES and is_cloud_file(Path(entry)):
             suffixes.add(suffix)
             yield (*parts, entry.name)
     for path in numberless:
         if path.suffix.lower() in suffixes:  # among clouds of its kind, it may be a damaged one
             warn(path, "skipped, as it has no rows of numbers")
+
+
+def holds_curves(path: Path) -> bool:
+    """Whether it is the table that a run leaves, which is the one file of a run that could pass for a cloud."""
+    if path.name != CURVES_FILE:
+        return False
+    with naming(path), path.open("rb") as file:
+        return re.fullmatch(rb"epoch,loss,.*learning_rate,points,seconds\s*", file.readline(1024)) is not None
 
 
 def _has_numbers(path: Path) -> bool:

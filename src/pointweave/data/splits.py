@@ -1,42 +1,69 @@
 """Which samples to learn from, and which choose the checkpoint."""
 
-from collections import defaultdict
+from collections import Counter
+from collections.abc import Set
+from statistics import median
 
 import numpy as np
 
-from pointweave.data.fingerprints import WIDTH, Register
-from pointweave.data.samples import Sample
+from pointweave.config import Recipe
+from pointweave.data.fingerprints import ROTATIONS, WIDTH, Register
+from pointweave.data.relatives import Relatives
+from pointweave.data.samples import Sample, by_group
 
 
-def fingerprints_of(samples: list[Sample]) -> np.ndarray:
-    return np.array([sample.fingerprint for sample in samples], np.float32).reshape(-1, WIDTH)
+def fingerprints_of(samples: list[Sample], rotation: str) -> np.ndarray:
+    """They are the same for all the poses that are one under that `rotation`."""
+    place = ROTATIONS.index(rotation)
+    return np.array([sample.fingerprints[place] for sample in samples], np.float32).reshape(-1, WIDTH)
+
+
+def among(samples: list[Sample], prints: np.ndarray, *, sized: bool) -> set[Sample]:
+    """Those that are copies of a cloud with one of these fingerprints."""
+    register = Register(prints, sized=sized)
+    return {sample for sample in samples if register.holds(sample.fingerprints)}
 
 
 def split(
-    samples: list[Sample], share: float, seed: int, *, sized: bool, known: np.ndarray
+    samples: list[Sample], held: Set[Sample], known: np.ndarray, recipe: Recipe
 ) -> tuple[list[Sample], list[Sample]]:
-    """Training and validation samples: as the folders say, or else with a share of each class held out.
+    """Training and validation samples. No copy of a training cloud stays in validation, nor of one that is `known`."""
+    training, validation = ([sample for sample in samples if (sample in held) == side] for side in (False, True))
+    copies = among(
+        validation, np.concatenate([fingerprints_of(training, recipe.rotation), known]), sized=recipe.keep_scale
+    )
+    training += [sample for sample in validation if sample in copies and sample.entry.split != "val"]
+    return training, [sample for sample in validation if sample not in copies]
 
-    No copy of a training cloud stays in validation, nor any cloud among the fingerprints `known`.
+
+def hold_out(
+    relatives: Relatives, share: float, seed: int, learnt: Set[Sample] = frozenset(), kept: Set[Sample] = frozenset()
+) -> set[Sample]:
+    """A share of each class, relatives together, and some of every class that has three, so that rare ones are seen.
+
+    A model that is fine-tuned has `learnt` some samples, which cannot validate it, and `kept` others back for that.
     """
-    given = [sample for sample in samples if share and sample.entry.split == "val"]
-    held = given or _hold_out(samples, share, seed)
-    apart = set(held)
-    training = [sample for sample in samples if sample not in apart]
-    seen = Register(np.concatenate([fingerprints_of(training), known]), sized=sized)
-    copies = {sample for sample, found in zip(held, fingerprints_of(held), strict=True) if found in seen}
-    if not given:
-        training += [sample for sample in held if sample in copies]
-    return training, [sample for sample in held if sample not in copies]
-
-
-def _hold_out(samples: list[Sample], share: float, seed: int) -> list[Sample]:
-    """At least one of every class that has three or more, so that rare classes are seen too."""
-    groups, random = defaultdict(list), np.random.default_rng(seed)
-    for sample in samples:
-        groups[sample.entry.group].append(sample)
-    held = []
-    for members in groups.values():
-        count = min(max(round(share * len(members)), 1), len(members) - 2) if share and len(members) > 2 else 0
-        held += [members[i] for i in sorted(random.permutation(len(members))[:count])]
+    classes, random = by_group(list(relatives)), np.random.default_rng(seed)
+    wanted = {group: _wanted(len(members), share) for group, members in classes.items()}
+    most = {group: min(max(wanted[group], len(own) // 2), len(own) - 2) for group, own in classes.items()}
+    held = {relative for sample in kept for relative in relatives[sample] if relative not in learnt}
+    counts = Counter(sample.entry.group for sample in held)
+    for group, members in classes.items():
+        if not wanted[group]:
+            continue
+        # An unusually large family would take much from training, and tell little.
+        largest = max(2 * wanted[group], median({id(relatives[one]): len(relatives[one]) for one in members}.values()))
+        for place in random.permutation(len(members)):
+            if counts[group] >= wanted[group]:
+                break
+            family = relatives[members[place]]
+            added = Counter(sample.entry.group for sample in family)
+            fits = added[group] <= largest and all(counts[own] + count <= most[own] for own, count in added.items())
+            if fits and held.isdisjoint(family) and learnt.isdisjoint(family):
+                held.update(family)
+                counts += added
     return held
+
+
+def _wanted(size: int, share: float) -> int:
+    return min(max(round(share * size), 1), size - 2) if share and size > 2 else 0

@@ -41,7 +41,7 @@ def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     numbers = {label: number for number, label in enumerate(labels)}
     # A single category tells the network nothing, and predicting should not have to ask for it.
     categories = {group: tuple(sorted(map(numbers.__getitem__, own))) for group, own in parts.items() if len(parts) > 1}
-    return Vocabulary(labels=tuple(labels), names=_unique_names(labels, dataset.label_names), categories=categories)
+    return Vocabulary(labels=tuple(labels), names=_unique_names(labels, dataset.label_ids.names), categories=categories)
 
 
 def fold(label: Label) -> Label:

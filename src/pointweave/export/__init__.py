@@ -6,7 +6,8 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pointweave.checkpoint import MODEL_FILE, Checkpoint, write_checkpoint
+from pointweave.checkpoint import Checkpoint, write_checkpoint
+from pointweave.config import MODEL_FILE
 from pointweave.errors import PointweaveError, blaming, needing_extra
 from pointweave.export.check import Agreement, check_graph
 from pointweave.io.atomic import atomic_path

@@ -12,7 +12,8 @@ import numpy as np
 import torch
 
 from pointweave.config import FEATURE_WIDTHS, Preprocessing
-from pointweave.data.preprocessing import pool_size, prepare, turn_upright
+from pointweave.data.pools import pool_size
+from pointweave.data.preprocessing import prepare, turn_upright
 from pointweave.data.shapes import OBJECTS, make_shape
 from pointweave.errors import blaming
 from pointweave.io import Cloud
@@ -69,13 +70,13 @@ def predicted(predictor: Predictor, rows: np.ndarray, category: int) -> np.ndarr
     names, categories = predictor.settings.features, predictor.task.categories
     points, *features = np.split(rows, np.cumsum([3, *map(FEATURE_WIDTHS.__getitem__, names)])[:-1], 1)
     columns: dict[str, Any] = dict(zip(names, features, strict=True))
-    prepared = prepare(Cloud(points, **columns), predictor.settings, "the array")
+    prepared = prepare(cloud := Cloud(points, **columns), predictor.settings, "the array")
     job = Job(prepared.pool, prepared.radius, categories[category] if categories else None, None)
     [(_, probabilities)] = predictor.run([job])
     if probabilities.dim() == 1:
         return probabilities.numpy()
     answer = torch.zeros(len(points), probabilities.shape[1])
-    for some, values in prepared.spread(probabilities, points):
+    for some, values in prepared.spread(probabilities, cloud):
         answer[some] = values
     return answer.numpy()
 
@@ -95,11 +96,12 @@ def _compare(found: np.ndarray, wanted: np.ndarray) -> float:
 
 
 def _batches(settings: Preprocessing) -> Iterator[np.ndarray]:
-    """Fewer points than a neighbourhood, a view and a pool hold, then far more. Some rows are NaN."""
+    """Fewer points than a neighbourhood, a view and a pool hold, then far more. Some have NaN or a stray."""
     random, view = np.random.default_rng(0), settings.points
     for clouds, size in (1, 1), (5, 7), (6, view // 2 + 9), (7, view + 9), (5, pool_size(settings) * 5 // 2):
         batch = np.stack([_cloud(settings, size, random) for _ in range(clouds)])
         batch[1::2, : size // 8] = np.nan
+        batch[2::3, -1, :3] += 10 * (settings.radius or 1)
         yield batch
 
 
@@ -109,5 +111,6 @@ def _cloud(settings: Preprocessing, size: int, random: np.random.Generator) -> n
         points = turn_upright(points, settings.up)
     features = random.random((size, settings.channels - 3))
     if "intensity" in settings.features:
-        features[:, -1] *= settings.intensity
+        level = settings.intensity_levels[1] if settings.intensity_levels else settings.intensity / 2
+        features[:, -1] = (features[:, -1] + 0.5) * level
     return np.hstack([(points.numpy() + _SURVEY_ORIGIN) * (settings.radius or 1), features])

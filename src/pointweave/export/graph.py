@@ -34,7 +34,7 @@ pointweave (double[batch, count, {channels}] points {category_input}) => (float[
         go = Identity(more)
         cloud = Gather(points, i)
         {category_step}
-        drawn, centre, radius, view_count, strip_count, usable = stage.Draw(cloud)
+        drawn, centre, radius, view_count, strip_count, is_answered, coordinates, is_point = stage.Draw(cloud)
         pool = stage.Normals(drawn)
         {task_steps}
     }}>
@@ -44,7 +44,7 @@ _TASK_STEPS = {
     "classification": """
         first = Constant <value_int = 0> ()
         of_view = stage.Look(first, pool, radius)
-        answer = Mul(of_view, usable)
+        answer = Mul(of_view, is_answered)
     """,
     "segmentation": """
         start = Constant <value_ints = [0]> ()
@@ -55,11 +55,13 @@ _TASK_STEPS = {
         of_pool = ReduceMean <keepdims = 0> (views, start)
         strips = Loop(strip_count, always) <body = each_strip (int64 k, bool more_k) => (bool go_k, float[?, ?] rows) {{
             go_k = Identity(more_k)
-            rows = stage.Spread(k, cloud, of_pool, pool, centre, radius)
+            rows = stage.Spread(k, coordinates, of_pool, pool, centre, radius)
         }}>
         padded = Flatten <axis = 2> (strips)
         stop = Shape <end = 1> (cloud)
-        answer = Slice(padded, start, stop)
+        of_rows = Slice(padded, start, stop)
+        has_answer = Mul(is_point, is_answered)
+        answer = Mul(of_rows, has_answer)
     """,
 }
 
@@ -111,7 +113,11 @@ def _stages(predictor: Predictor, per_point: bool) -> list[ir.Function]:
     stages.append(_trace(Look(predictor), number, pool, radius, *category, free=(1,)))
     if per_point:
         of_pool = torch.zeros(len(pool), predictor.task.size)
-        stages.append(_trace(Spread(predictor), number, cloud, of_pool, pool, centre, radius, free=(1, 2, 3)))
+        stages.append(
+            _trace(
+                Spread(predictor), number, torch.zeros(41, 3).double(), of_pool, pool, centre, radius, free=(1, 2, 3)
+            )
+        )
     return stages
 
 

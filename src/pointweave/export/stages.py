@@ -4,21 +4,17 @@ import torch
 from torch import Tensor, nn
 
 from pointweave.config import FEATURE_WIDTHS
-from pointweave.data.preprocessing import carry, pool_of, view_rows, with_normals
+from pointweave.data.preprocessing import carry, has_known_intensity, pool_of, view_rows, with_normals
 from pointweave.prediction import Predictor
+from pointweave.tracing import count_of, rows_where
 
 _STRIP = 512  # Input points that search the pool at once, which bounds the memory.
 
 
-def _finite(cloud: Tensor) -> tuple[Tensor, Tensor]:
-    """Which rows (N, 1) have finite coordinates, and the coordinates, with zeros in the other rows."""
-    finite = cloud[:, :3].isfinite().all(1, keepdim=True)
-    return finite, cloud[:, :3].where(finite, 0)
-
-
-def _length(rows: Tensor) -> Tensor:
-    """As a tensor, on which the exporter's division rounds down as Python's does."""
-    return torch.scalar_tensor(rows.shape[0], dtype=torch.long)
+def _usable(cloud: Tensor) -> Tensor:
+    """Which rows (N, 1) are points. Several at 0,0,0 are a scanner's way to say that nothing came back."""
+    at_origin = (cloud[:, :3] == 0).all(1, keepdim=True)
+    return cloud[:, :3].isfinite().all(1, keepdim=True) & ~(at_origin & (at_origin.sum() > 1))
 
 
 class _Stage(nn.Module):
@@ -28,16 +24,22 @@ class _Stage(nn.Module):
 
 
 class Draw(_Stage):
-    """A cloud's pool, centre and radius, how many views and strips it needs, and whether it has any usable point."""
+    """A cloud's pool, centre and radius, how many views and strips it needs, and whether it gets an answer.
+
+    Then its coordinates, with zeros in the rows that are no points, and a 1 for each row that is.
+    """
 
     def forward(self, cloud: Tensor) -> tuple[Tensor, ...]:
-        finite, points = _finite(cloud)
-        usable = (finite | ~finite.any()).nonzero()[:, 0]  # One empty cloud must not stop its batch.
+        is_point = _usable(cloud)
+        usable = rows_where((is_point | ~is_point.any())[:, 0])  # One empty cloud must not stop its batch.
+        points = cloud[:, :3].where(is_point, 0)
         widths = [FEATURE_WIDTHS[name] for name in self.settings.features]
         features = cloud[usable, 3:].float().split(widths, 1) if widths else []
-        _, pool, centre, radius = pool_of(points[usable], features, self.settings)
-        views = torch.as_tensor(self.predictor.task.views(_length(pool), self.settings.points))  # type: ignore[arg-type]
-        return pool, centre, radius, views, (_length(cloud) + _STRIP - 1) // _STRIP, finite.any().float()
+        _, pool, centre, radius = pool_of(points[usable], features, self.settings, self.settings.up)
+        views = torch.as_tensor(self.predictor.task.views(count_of(pool), self.settings.points))  # type: ignore[arg-type]
+        is_answered = is_point.any() & has_known_intensity(pool, self.settings)
+        strips = (count_of(cloud) + _STRIP - 1) // _STRIP
+        return pool, centre, radius, views, strips, is_answered.float(), points, is_point.float()
 
 
 class Normals(_Stage):
@@ -55,7 +57,7 @@ class Look(_Stage):
         self.network = predictor.network  # So that the exporter finds the weights.
 
     def forward(self, number: Tensor, pool: Tensor, radius: Tensor, category: Tensor | None = None) -> Tensor:
-        view = pool[view_rows(_length(pool), self.settings.points, first=number)]
+        view = pool[view_rows(count_of(pool), self.settings.points, first=number)]
         if category is not None:  # A negative number would count from the end. This one is refused.
             category = category.where(category >= 0, len(self.predictor.task.categories))[None]
         probabilities = self.predictor.probabilities(view, radius.float()[None], category)
@@ -66,8 +68,7 @@ class Spread(_Stage):
     """The probabilities of one strip of a cloud's points, from those of its pool. The last strip is padded."""
 
     def forward(
-        self, number: Tensor, cloud: Tensor, of_pool: Tensor, pool: Tensor, centre: Tensor, radius: Tensor
+        self, number: Tensor, points: Tensor, of_pool: Tensor, pool: Tensor, centre: Tensor, radius: Tensor
     ) -> Tensor:
-        rows = view_rows(_length(cloud), _STRIP, first=number)[0]
-        finite, points = _finite(cloud[rows])
-        return carry(of_pool, pool, points, centre, radius, self.settings.up).where(finite, 0)
+        rows = view_rows(count_of(points), _STRIP, first=number)[0]
+        return carry(of_pool, pool, points[rows], centre, radius, self.settings.up)

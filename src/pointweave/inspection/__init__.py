@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from pointweave.config import TaskName
+from pointweave.config import MODEL_FILE, OUTPUT_MARK, TaskName
 from pointweave.data.dataset import parse_source
+from pointweave.data.folders import find_clouds
 from pointweave.errors import PointweaveError, blaming
 from pointweave.inspection.report import Report
 from pointweave.io import SUFFIXES
@@ -24,11 +25,17 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
         from pointweave.inspection.file import inspect_file
 
         return inspect_file(path, label)
-    from pointweave.checkpoint import MODEL_FILE
-
-    if not path.is_dir() or (path / MODEL_FILE).exists():
+    if not path.is_dir() or ((path / MODEL_FILE).exists() and not _has_data(path)):
         return _inspect_model(path)
     return _inspect_data(path, label, task, progress)
+
+
+def _has_data(folder: Path) -> bool:
+    """A run may have been written into its data folder."""
+    try:
+        return not all(OUTPUT_MARK in file.stem for file in find_clouds(folder))
+    except PointweaveError:
+        return False
 
 
 def _inspect_model(path: Path) -> Report:

@@ -19,7 +19,9 @@ def inspect_file(path: Path, label: str | None) -> Report:
     elif bounds["min"] == bounds["max"]:
         problems.append(problem("no_shape", "All points lie in one place, so there is no shape to recognise."))
     if missing := bounds and len(cloud.points) - len(finite):
-        message = f"{missing:,} of the rows lack a coordinate. They are not learnt from, and get no label."
+        message = (
+            f"{missing:,} of the rows lack a coordinate, or repeat 0,0,0. They are not learnt from, and get no label."
+        )
         problems.append(problem("not_finite", message))
     labels = _labels_of(cloud)
     return {

@@ -1,6 +1,6 @@
 """The report on a data folder. It is read and planned by the code that `train` runs, which fills its cache too."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
@@ -8,14 +8,15 @@ from statistics import median
 from pointweave.config import Recipe, TaskName
 from pointweave.data.dataset import open_dataset
 from pointweave.data.fingerprints import Register
-from pointweave.data.samples import Sample, Store
+from pointweave.data.samples import Sample, Store, by_group
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
 from pointweave.inspection.report import Report, cases, check_spelling, noting_warnings, problem
 from pointweave.inspection.sizes import differing_in_size
 from pointweave.tasks import Task
 from pointweave.terminal import counted, track
-from pointweave.training.plan import reading_settings, survey
+from pointweave.training.plan import divide
+from pointweave.training.survey import Survey, reading_settings
 
 _IMBALANCE = 5  # The largest class over the smallest.
 _SMALL_PART = 0.01  # Of the points of the clouds that have it.
@@ -27,7 +28,7 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         dataset = open_dataset(root, progress=progress)
     recipe = Recipe.of(label=label, task=asked, up=dataset.up or "z")
     entries, files = dataset.entries, dict.fromkeys(entry.path for entry in dataset.entries)
-    with Store(dataset, reading_settings(recipe), label) as store:
+    with Store(dataset, dataset.label_ids.added_to(reading_settings(recipe)), label) as store:
         with noting_warnings(problems):
             samples, unreadable = store.load(track(entries, "Reading", progress))
         problems += cases("unreadable", "Some files cannot be read. Mend them, or give --skip-bad.", unreadable)
@@ -36,7 +37,8 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         try:
             if all(sample.entry.split == "val" for sample in learnt):
                 raise PointweaveError("there are no training files that can be read")
-            task = survey(recipe, learnt, dataset)[0]
+            with noting_warnings(problems):
+                task = divide(Survey(recipe, dataset, store, learnt, []))[0]
         except PointweaveError as error:
             problems.append(problem("cannot_train", f"train would stop: {error}"))
         if task:
@@ -65,11 +67,7 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
 
 
 def _by_group(samples: list[Sample]) -> dict[str, list[Sample]]:
-    groups = defaultdict(list)
-    for sample in samples:
-        if sample.entry.group:
-            groups[sample.entry.group].append(sample)
-    return dict(sorted(groups.items()))
+    return dict(sorted((group, members) for group, members in by_group(samples).items() if group))
 
 
 def _summary(samples: list[Sample]) -> Report:
@@ -103,7 +101,7 @@ def _count_parts(samples: list[Sample], task: Task, store: Store) -> Report:
 def _check_parts(parts: Report) -> list[Report]:
     return cases(
         "small_parts",
-        "Some parts have very few points, and may be missed. Raise --points, or merge them with a neighbour.",
+        "Some parts have few points, and may be missed. Raise --points, or merge them with another in labels.json.",
         (
             f"{name}: {part['share']:.2%} of the points"
             for name, part in parts.items()
@@ -149,7 +147,7 @@ def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[R
 
 
 def _check_copies(samples: list[Sample]) -> list[Report]:
-    prints = fingerprints_of(samples)
+    prints = fingerprints_of(samples, "up")
     register = Register(prints, sized=False)
     leaked, conflicting, repeated = [], [], []
     for place, (sample, found) in enumerate(zip(samples, prints, strict=True)):

@@ -12,7 +12,8 @@ from pointweave.io.arrays import table_from_array
 from pointweave.io.axes import Axes, from_names
 from pointweave.io.failures import naming, warn
 from pointweave.io.limits import check_count
-from pointweave.io.table import Columns, Lists, Table, fits, runs
+from pointweave.io.table import Columns, Table
+from pointweave.io.triangles import triangulate
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,8 +128,8 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
     normals = take(meaning.find_normals)
     colour = take(meaning.find_colour)
     intensity = take(lambda numbers: names.find_all(["intensity"], numbers))
-    faces, polygon = _triangles(table.polygons, len(columns[xyz[0]]))
     points = np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64)
+    faces, polygon = triangulate(table.polygons, points)
     if (no_return := placeholders.no_returns(points) if faces is None else None) is not None:
         points[no_return] = np.nan
     cloud = Cloud(
@@ -174,16 +175,3 @@ def _label_field(table: Table, candidates: Columns, asked: str | int | None) -> 
         return asked if asked in matches else matches[0]
     listing = ", ".join(f"{number} {name}" for number, name in enumerate(table.columns, 1))
     raise ValueError(f"cannot take labels from '{asked}'; its columns are {listing}")
-
-
-def _triangles(polygons: Lists | None, vertex_count: int) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Fan each polygon out from its first corner. Also gives the polygon that each triangle came from."""
-    if polygons is None or not np.any(polygons.sizes > 2):
-        return None, None
-    if not (fits(polygons.values, np.uint32) and polygons.values.max() < vertex_count):
-        raise ValueError(f"has a face that names a vertex other than its {vertex_count:,}")
-    counts = np.maximum(polygons.sizes - 2, 0)
-    polygon = np.repeat(np.arange(len(counts)), counts)
-    second = runs(polygons.starts + 1, counts)
-    corners = np.stack([polygons.starts[polygon], second, second + 1], axis=1)
-    return polygons.values[corners].astype(np.int64), polygon

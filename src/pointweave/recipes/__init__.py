@@ -25,6 +25,8 @@ def read_recipe(source: str | os.PathLike[str] | None, **overrides: Any) -> Reci
         overrides["epochs"] = None
     elif overrides.get("epochs") is not None:
         overrides["time"] = None
+    if overrides.get("up") is not None and base.up not in (None, overrides["up"]):
+        overrides.setdefault("gltf_up", None)
     return base.changed(**overrides)
 
 

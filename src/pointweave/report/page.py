@@ -34,11 +34,14 @@ def report_path(name: str | os.PathLike[str]) -> Path:
         raise PointweaveError(f"{path}: a report's name must end in .html")
     with blaming(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists():
-            with path.open("rb") as file:
-                if _MARK not in file.read(1024):
-                    raise PointweaveError(f"{path}: exists, and is no page of pointweave's; choose another name")
+        if path.exists() and not is_our_page(path):
+            raise PointweaveError(f"{path}: exists, and is no page of pointweave's; choose another name")
     return path
+
+
+def is_our_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK in file.read(1024)
 
 
 def write_report(report: Report, path: Path) -> None:
@@ -54,7 +57,9 @@ def write_report(report: Report, path: Path) -> None:
         noun=noun,
         unit=unit,
         headlines=[
-            (name, note.format(unit=unit), scores[key]) for key, (name, note) in _METRICS.items() if key in scores
+            (name, note.format(unit=unit), scores[key], scores.get(f"{key}_interval"))
+            for key, (name, note) in _METRICS.items()
+            if key in scores
         ],
         curves=_curves(report.history),
         confusion=scores.get("confusion") and summarise_confusion(scores["confusion"], names),

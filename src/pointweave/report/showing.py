@@ -3,11 +3,11 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, get_args, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from pointweave.config import Axis
+from pointweave.config import UPRIGHT, Axis
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io import Cloud, read, sample_surface, side_files
 from pointweave.report.colours import height_colours, label_colours
@@ -17,7 +17,6 @@ from pointweave.report.scenes import Scene, even_rows, into_unit_sphere, legend_
 from pointweave.terminal import counted
 
 _MOST_POINTS = 300_000
-_UPRIGHT = {"x": ([2, 1, 0], [-1, 1, 1]), "y": ([0, 2, 1], [1, -1, 1]), "z": ([0, 1, 2], [1, 1, 1])}  # Axes, signs.
 
 
 @runtime_checkable
@@ -43,12 +42,12 @@ def show(
     out: str | Path | None = None,
     *,
     label: str | int | None = None,
-    up: Axis = "z",
+    up: Axis | None = None,
     overwrite: bool = False,
 ) -> Drawing:
     """Draw a file, an (N, 3) array, a `Cloud` or a prediction: in a notebook, and in `out`, an .html or .png file."""
-    if up not in get_args(Axis):
-        raise PointweaveError(f"up: should be 'x', 'y' or 'z', not {up!r}")
+    if up is not None and up not in UPRIGHT:
+        raise PointweaveError(f"up: should be one of {', '.join(UPRIGHT)}, not {up!r}")
     if out is not None:
         _check_output(Path(out), source, overwrite)
     if isinstance(source, str | Path):
@@ -74,16 +73,16 @@ def _check_output(out: Path, source: object, overwrite: bool) -> None:
         raise PointweaveError(f"{out}: exists already; choose another --out, or give --overwrite")
 
 
-def _cloud_scene(cloud: Cloud, name: str, up: Axis, wants_labels: bool) -> Scene:
+def _cloud_scene(cloud: Cloud, name: str, up: Axis | None, wants_labels: bool) -> Scene:
     size = counted(len(cloud.points), "point")
     if cloud.faces is not None and cloud.is_mesh:
         size, cloud = counted(len(cloud.faces), "triangle"), sample_surface(cloud, _MOST_POINTS)
-    finite = np.flatnonzero(np.isfinite(cloud.points).all(axis=1))
+    finite = np.flatnonzero(np.isfinite(cloud.lengths).all(axis=1))
     if not len(finite):
         raise PointweaveError(f"{name}: has no point whose coordinates are all numbers")
     rows = finite[even_rows(len(finite), _MOST_POINTS)]
-    axes, signs = _UPRIGHT[up]
-    points, facts = into_unit_sphere(cloud.points[rows][:, axes] * signs), {"Size": size}
+    axes, signs = UPRIGHT[up or cloud.up or "z"]
+    points, facts = into_unit_sphere(cloud.lengths[rows][:, axes] * signs), {"Size": size}
 
     if cloud.labels is not None:
         labels, index, counts = np.unique(np.asarray(cloud.labels)[rows], return_inverse=True, return_counts=True)

@@ -1,6 +1,6 @@
 """A table on one data set: its runs, their cost, and the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,15 @@ from pointweave.reproduction.trial import Trial, data_digest, with_test_split
 from pointweave.training.job import TrainingJob
 
 _THINNINGS = 2, 4, 8
-_HARMLESS = {"seed", "precision", "compile", "up", "label", "task"}  # Settings that leave the experiment the paper's.
+_HARMLESS = {
+    "seed",
+    "precision",
+    "compile",
+    "up",
+    "gltf_up",
+    "label",
+    "task",
+}  # Settings that leave the experiment the paper's.
 _MOST_SEEDS = 100
 
 
@@ -55,9 +63,13 @@ def experiments(table: Table, request: Request) -> list["Experiment"]:
     if not (benchmarks := [name for name in table.columns if task in (None, _task_of(name))]):
         raise PointweaveError(f"{table.name} is not about {task}")
     return [
-        Experiment(table, name, *with_test_split(dataset or open_dataset(name, progress=True)), request)
+        Experiment(table, name, *with_test_split(_by_the_papers(dataset or open_dataset(name, progress=True))), request)
         for name in benchmarks
     ]
+
+
+def _by_the_papers(dataset: Dataset) -> Dataset:
+    return replace(dataset, scores_absent_parts=True)
 
 
 def sizes_only(table: Table) -> Result:

@@ -49,7 +49,7 @@ class Batches:
     def draw(self, step: int, points: int) -> Batch:
         """Also seeds the device's random numbers, for dropout."""
         plan, (epoch, place) = self._plan, divmod(step, self._plan.steps_per_epoch)
-        random = np.random.default_rng([plan.recipe.seed, step, self._rank])
+        random = np.random.default_rng([*plan.seeds, step, self._rank])
         seed_device(plan.device, int(random.integers(2**62)))
         if epoch != self._epoch:
             self._epoch, self._members = epoch, self._shuffle(epoch)
@@ -71,7 +71,7 @@ class Batches:
 
     def _shuffle(self, epoch: int) -> tuple[Tensor, ...]:
         order = torch.from_numpy(
-            np.random.default_rng([self._plan.recipe.seed, epoch]).permutation(len(self._plan.training))
+            np.random.default_rng([*self._plan.seeds, epoch]).permutation(len(self._plan.training))
         )
         return order.to(self._plan.device if self._held else "cpu").tensor_split(self._plan.steps_per_epoch)
 
@@ -91,6 +91,6 @@ class Batches:
             sizes.append(len(pool))
             targets.append(task.target(sample.entry.group, labels, sample.entry.name))
         padded = pad_sequence(targets, batch_first=True) if targets[0].dim() else torch.stack(targets)
-        tensors = points, torch.tensor(sizes), torch.tensor([sample.radius for sample in samples]), padded
+        tensors = points, torch.tensor(sizes), torch.tensor(list(map(self._plan.radius_of, samples))), padded
         categories = task.category_numbers([sample.entry.group for sample in samples], device)
         return _Pools(*(values.to(device) for values in tensors), categories)  # type: ignore[call-arg]

@@ -7,38 +7,33 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from pointweave.checkpoint import Checkpoint, read_checkpoint
-from pointweave.config import Recipe
+from pointweave.config import FORMAT_VERSION, Recipe
 from pointweave.data.bad_files import report_bad_files
 from pointweave.data.dataset import Data, Dataset, open_dataset
-from pointweave.data.samples import Sample, Store
+from pointweave.data.samples import Store
 from pointweave.devices import choose_device, explaining_memory, seed_device
 from pointweave.errors import PointweaveError
-from pointweave.io.failures import warn
 from pointweave.report.records import Report
-from pointweave.terminal import progress_bar, say, track
+from pointweave.terminal import progress_bar, say
 from pointweave.training.cost import Pace, check_memory, epochs_within
 from pointweave.training.curves import Curves
+from pointweave.training.format_1 import migrate
 from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.loop import Loop
 from pointweave.training.messages import describe, describe_epoch
-from pointweave.training.plan import Plan, fit_to, make_plan, reading_settings
+from pointweave.training.plan import Plan, make_plan
 from pointweave.training.run import Run
 from pointweave.training.start import settle_network
-from pointweave.training.state import Progress, check_same_run, checksums, resumed_recipe
+from pointweave.training.state import Progress, check_same_run, resumed_recipe
+from pointweave.training.survey import Survey, survey
 from pointweave.training.team import Team, find_team
-from pointweave.training.validation import validate
-
-
-class _Loaded(NamedTuple):
-    dataset: Dataset
-    store: Store
-    samples: list[Sample]
+from pointweave.training.validation import lower_bound, validate
 
 
 @dataclass(frozen=True)
@@ -50,13 +45,19 @@ class TrainingJob:
     progress: bool = True
 
     @contextmanager
-    def planned(self, asked: Recipe, team: Team) -> Iterator[tuple[Plan, Dataset, Store]]:
+    def planned(
+        self, asked: Recipe, team: Team, saved: Progress | None = None
+    ) -> Iterator[tuple[Plan, Dataset, Store]]:
         began, (asked, start) = time.monotonic(), settle_network(asked)
         with ExitStack() as stack, explaining_memory(MEMORY_REMEDY), torch.enable_grad(), _own_random(team.device):
-            dataset, store, samples = team.leaders_first(lambda: self._load(asked, stack, team.leads))
+            found = team.leaders_first(lambda: self._load(asked, start, saved, stack, team.leads))
+            dataset, store, samples = found.dataset, found.store, found.samples
             if len(set(team.gather(tuple(dataset.relative_name(sample.entry) for sample in samples)))) > 1:
                 raise PointweaveError(f"{dataset.root}: does not hold the same usable files on every machine")
-            plan = make_plan(fit_to(asked, dataset), samples, dataset, start, team.device, team.size)
+            if saved and saved.format_version == 1:
+                migrate(saved, found.recipe, samples, dataset)
+            with _quiet(not team.leads):
+                plan = make_plan(found, start, saved.held_out if saved else None, team.device, team.size)
             check_memory(plan, store, team.size)
             if asked.time and not asked.epochs:
                 epochs = epochs_within(began + 60 * asked.time, plan, store, team)
@@ -65,20 +66,15 @@ class TrainingJob:
                 plan = plan.lasting(max(epochs, 1))
             yield plan, dataset, store
 
-    def _load(self, asked: Recipe, stack: ExitStack, speaks: bool) -> _Loaded:
-        with nullcontext() if speaks else warnings.catch_warnings(action="ignore"):
+    def _load(
+        self, asked: Recipe, start: Checkpoint | None, saved: Progress | None, stack: ExitStack, speaks: bool
+    ) -> Survey:
+        with _quiet(not speaks):
             dataset = open_dataset(self.data, progress=self.progress and speaks)
-            entries, recipe = [entry for entry in dataset.entries if entry.split != "test"], fit_to(asked, dataset)
-            if all(entry.split == "val" for entry in entries):
-                raise PointweaveError(f"{dataset.root}: has no training files, only validation or test ones")
-            if dataset.up not in (None, recipe.up):
-                warn(dataset.root, f"this release has {dataset.up} up, so eval will need --up {recipe.up} too")
-            first_rows = recipe.points if recipe.first_rows else None
-            store = stack.enter_context(Store(dataset, reading_settings(recipe), recipe.label, first_rows))
-            samples, problems = store.load(track(entries, "Reading", self.progress and speaks))
+            found = survey(asked, dataset, start, saved.label_ids if saved else None, stack, self.progress and speaks)
         if speaks:
-            report_bad_files(problems, skip=self.skip_bad and bool(samples))
-        return _Loaded(dataset, store, samples)
+            report_bad_files(found.problems, skip=self.skip_bad and bool(found.samples))
+        return found
 
     def task(self) -> str:
         asked = Recipe.of(**self.settings).changed(time=None)
@@ -97,12 +93,12 @@ class TrainingJob:
         team, run, asked = find_team(self.device), Run(Path(out)), Recipe.of(**self.settings)
         curves = Curves(run.folder) if tensorboard and team.leads else None
         with closing(run), closing(curves) if curves else nullcontext(), team.explaining_loss():
-            saved = team.by_leader(lambda: run.claim(resume=resume, overwrite=overwrite))
-            with self.planned(resumed_recipe(asked, saved[0]) if saved else asked, team) as (plan, dataset, store):
-                files = team.by_leader(lambda: checksums(plan.training + plan.validation, dataset, store))
-                fresh = Progress(recipe=plan.card.recipe, files=files, steps_per_epoch=plan.steps_per_epoch)
-                progress, tensors = saved or (fresh, {})
-                check_same_run(progress, fresh)
+            saved, tensors = team.by_leader(lambda: run.claim(resume=resume, overwrite=overwrite))
+            with self.planned(resumed_recipe(asked, saved) if saved else asked, team, saved) as (plan, dataset, store):
+                fresh = _fresh_progress(plan, dataset, store)
+                check_same_run(progress := saved or fresh, fresh)
+                if progress.format_version == 1 and not progress.finished:
+                    _renew(progress, fresh, plan, store, team, run)
                 if not progress.finished:
                     self._fit(plan, store, team, run, progress, tensors, curves)
                 elif self.progress and team.leads:
@@ -144,6 +140,29 @@ class TrainingJob:
                     say(describe_epoch(plan, progress.history, is_best))
 
             Loop(plan, store, team, run, learner, progress).run(lambda: bar.advance(steps), after_epoch)
+
+
+def _quiet(is_quiet: bool) -> AbstractContextManager[None]:
+    return warnings.catch_warnings(action="ignore") if is_quiet else nullcontext()
+
+
+def _fresh_progress(plan: Plan, dataset: Dataset, store: Store) -> Progress:
+    return Progress(
+        recipe=plan.card.recipe,
+        files={dataset.relative_name(sample.entry): sample.checksum for sample in plan.training + plan.validation},
+        held_out=[dataset.relative_name(sample.entry) for sample in plan.validation],
+        label_ids=store.settings.model_dump(include={"las_classes", "aliases"}),
+        steps_per_epoch=plan.steps_per_epoch,
+    )
+
+
+def _renew(progress: Progress, fresh: Progress, plan: Plan, store: Store, team: Team, run: Run) -> None:
+    """A run of format 1 scored its model by other rules. Later epochs are measured against it by today's."""
+    progress.format_version, progress.recipe = FORMAT_VERSION, fresh.recipe
+    if progress.best:
+        model = team.by_leader(lambda: read_checkpoint(run.model))
+        scores = validate(model.network.to(plan.device), replace(plan, card=model.card), store, team).scores
+        progress.best = progress.best[0], lower_bound(scores, plan.task)
 
 
 def _own_random(device: torch.device) -> AbstractContextManager[None]:

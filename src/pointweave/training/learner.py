@@ -19,7 +19,7 @@ from pointweave.training.optimizer import make_optimizers
 from pointweave.training.plan import Plan
 from pointweave.training.replay import Replay
 from pointweave.training.schedule import rate_factor
-from pointweave.training.start import first_network
+from pointweave.training.small_batches import FEWEST_CLOUDS, keep_recent_rows
 
 MEMORY_REMEDY = "lower --batch-size or --points"
 
@@ -52,10 +52,12 @@ class _Objective(nn.Module):
 
 class Learner:
     def __init__(self, plan: Plan, share: Callable[[nn.Module], nn.Module] = lambda module: module) -> None:
-        self._plan, self._network = plan, first_network(plan).train()
+        self._plan, self._network = plan, plan.first_network().train()
         self._objective = share(objective := _Objective(self._network, plan))
         self._average = deepcopy(self._network) if plan.recipe.average else None
         self._averages, self._latest = (list(network.state_dict().values()) for network in (self.result, self._network))
+        is_small = plan.recipe.batch_size is not None and plan.recipe.batch_size < FEWEST_CLOUDS * plan.processes
+        self._recent = keep_recent_rows(self._network, plan.task.per_point) if is_small else []
         self._optimizers = make_optimizers(self._network, plan.recipe)
         self._peaks = [group["lr"] for group in self._groups()]
         self._scaler = torch.GradScaler(plan.device.type, enabled=plan.recipe.precision == "fp16")
@@ -124,6 +126,7 @@ class Learner:
 
     def state(self) -> dict[str, Tensor]:
         parts = {"network": self._network.state_dict(), "average": self._average.state_dict() if self._average else {}}
+        parts["recent"] = {str(number): recent.rows for number, recent in enumerate(self._recent)}
         parts["scaler"] = {name: torch.tensor(x, dtype=torch.float64) for name, x in self._scaler.state_dict().items()}
         for number, optimizer in enumerate(self._optimizers):
             of_weights = optimizer.state_dict()["state"].items()
@@ -135,6 +138,8 @@ class Learner:
         self._network.load_state_dict(parts["network"])
         if self._average:
             self._average.load_state_dict(parts["average"])
+        for recent, (_, rows) in zip(self._recent, sorted(parts["recent"].items()), strict=False):
+            recent.rows.copy_(rows)
         counts = "growth_interval", "_growth_tracker"
         self._scaler.load_state_dict(
             {name: (int if name in counts else float)(x) for name, x in parts["scaler"].items()}

@@ -20,14 +20,17 @@ from pointweave.training.schedule import rate_factor
 from pointweave.training.signals import handling_stops, stop
 from pointweave.training.state import Progress
 from pointweave.training.team import Team
-from pointweave.training.validation import validate
+from pointweave.training.validation import lower_bound, validate
 
 _SAVING_SHARE = 0.01  # Of the time, at most, goes into saving the state.
 _SAVING_INTERVAL = 30.0  # Seconds, at least.
 
 
 class Loop:
-    """Leaves in the run the checkpoint that did best on validation data: the later, among equals."""
+    """Leaves in the run the latest checkpoint that is not clearly worse, on validation data, than an earlier one.
+
+    The best score would often be luck where validation clouds are few, and later epochs have learnt more.
+    """
 
     def __init__(self, plan: Plan, store: Store, team: Team, run: Run, learner: Learner, progress: Progress) -> None:
         self._plan, self._store, self._team, self._run = plan, store, team, run
@@ -92,13 +95,15 @@ class Loop:
         scores, temperature, _ = validate(network, plan, self._store, self._team)
         scores.pop("calibration_error", None)  # It is of the network before calibration.
         headlines = {f"val_{name}": scores[name] for name in plan.task.headlines if scores}
-        merit = plan.card.preprocessing.points, fmean(headlines.values() or [0])
-        if is_best := merit >= (self._progress.best or merit):
+        points, bar = plan.card.preprocessing.points, self._progress.best or (0, 0)
+        if is_best := (points, fmean(headlines.values() or [0])) >= bar:  # More points always win.
             card = plan.card.changed(temperature=temperature, scores={"epoch": epoch, "validation": scores})
-            trained, validated = fingerprints_of(plan.training), fingerprints_of(plan.validation)
+            trained, validated = (
+                fingerprints_of(own, plan.recipe.rotation) for own in (plan.training, plan.validation)
+            )
             if plan.start:
                 trained = np.unique(np.concatenate([trained, plan.start.trained_on]), axis=0)
             checkpoint = Checkpoint(card, network, trained, validated)
             self._team.by_leader(lambda: self._run.save_model(checkpoint, self._start))
-            self._progress.best = merit
+            self._progress.best = max(bar, (points, lower_bound(scores, plan.task)))
         return headlines, is_best

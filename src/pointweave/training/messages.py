@@ -4,8 +4,11 @@ from itertools import pairwise
 from statistics import median_low
 
 from pointweave.io.names import is_placeholder
-from pointweave.terminal import counted, duration
+from pointweave.terminal import counted, duration, listing
 from pointweave.training.plan import Plan
+from pointweave.training.start import settings_of
+
+_DETAIL = "\nHalf of the points are taken from where a cloud is least flat, so that small parts get enough (--detail)."
 
 
 def describe(plan: Plan, processes: int) -> str:
@@ -24,7 +27,28 @@ def describe(plan: Plan, processes: int) -> str:
         f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n{hint}"
         f"Training {recipe.model}{origin} on {place} in {recipe.precision}: "
         f"{counted(plan.epochs, 'epoch')} at {settings.points} points, {settings.up.upper()} up.{terms}"
+        f"{_describe_start(plan)}{_DETAIL if settings.detail else ''}"
     )
+
+
+def _describe_start(plan: Plan) -> str:
+    if not plan.start:
+        return ""
+    former = plan.start.card
+    before, now = settings_of(former), settings_of(plan.card)
+    kept = [_as_option(name, value) for name, value in before.items() if value and value == now[name]]
+    lines = [f"Inherited: {' '.join(kept) or 'only the network'}."]
+    if changed := [_as_option(name, value) for name, value in before.items() if value and value != now[name]]:
+        lines.append(f"Not inherited: {' '.join(changed)}.")
+    known = zip(former.vocabulary.labels, former.vocabulary.names, strict=True)
+    if lost := [name for label, name in known if plan.task.number(label) is None]:
+        lines.append(f"The new model will not know {listing(lost, 10)}, which this data lacks.")
+    return "".join(f"\n{line}" for line in lines)
+
+
+def _as_option(name: str, value: object) -> str:
+    option = f"--{name.replace('_', '-')}"
+    return option if value is True else f"{option} {','.join(value) if isinstance(value, tuple) else value}"
 
 
 def seconds_per_point(history: list[dict[str, float]]) -> float:

@@ -14,25 +14,25 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from torch import Tensor
 
-from pointweave.checkpoint import MODEL_FILE, Checkpoint, write_checkpoint
+from pointweave.checkpoint import PROGRESS, Checkpoint, checksum_of, write_checkpoint
+from pointweave.config import FORMAT_VERSION
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
 from pointweave.report.page import write_report
 from pointweave.report.records import Report
+from pointweave.training.format_1 import with_new_fields
+from pointweave.training.run_files import RUN_FILES, foreign_files
 from pointweave.training.state import Progress
-
-_FILES = MODEL_FILE, "state.safetensors", "recipe.toml", "metrics.csv", "report.html"
-_PROGRESS = "progress"
 
 
 class Run:
     def __init__(self, folder: Path) -> None:
         self.folder, self._lock = folder, FileLock(folder / ".pointweave.lock", timeout=0)
-        self.model, self._state, self._recipe, self._metrics, self._report = (folder / name for name in _FILES)
+        self.model, self._state, self._recipe, self._metrics, self._report = (folder / name for name in RUN_FILES)
         self._made: list[Path] = []
         self._has_state = self._has_model = False  # Of this run, and not of one that it overwrites.
 
-    def claim(self, *, resume: bool, overwrite: bool) -> tuple[Progress, dict[str, Tensor]] | None:
+    def claim(self, *, resume: bool, overwrite: bool) -> tuple[Progress | None, dict[str, Tensor]]:
         """Hold the folder against a second run. Returns what there is to resume from."""
         with blaming(self.folder):
             self._made = [folder for folder in (self.folder, *self.folder.parents) if not folder.exists()]
@@ -45,12 +45,14 @@ class Run:
                 ) from None
             for half_written in self.folder.glob(f".{'[0-9a-f]' * 16}.tmp.*"):
                 half_written.unlink()
+            if foreign := foreign_files(self.folder):
+                raise PointweaveError(f"{foreign[0]}: is no file of a run, so it is not replaced; choose another --out")
             if resume and self._state.exists():
                 return self._read_state()
-            if not overwrite and any((self.folder / name).exists() for name in _FILES):
+            if not overwrite and any((self.folder / name).exists() for name in RUN_FILES):
                 choices = "give --resume or --overwrite" if self._state.exists() else "give --overwrite"
                 raise PointweaveError(f"{self.folder}: already holds a run; choose another --out, or {choices}")
-        return None
+        return None, {}
 
     def close(self) -> None:
         """Let go of the folder, and remove it if this run made it and left nothing there."""
@@ -82,10 +84,10 @@ class Run:
             self._has_model = True
 
     def save_state(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
-        record = torch.frombuffer(bytearray(json.dumps(progress.model_dump()).encode()), dtype=torch.uint8)
-        content = safetensors.torch.save(
-            {name: x.cpu().contiguous() for name, x in tensors.items()} | {_PROGRESS: record}
-        )
+        tensors = {name: x.cpu().contiguous() for name, x in tensors.items()}
+        fields = progress.model_dump() | {"checksum": checksum_of(tensors)}
+        record = torch.frombuffer(bytearray(json.dumps(fields).encode()), dtype=torch.uint8)
+        content = safetensors.torch.save(tensors | {PROGRESS: record})
         with self._replacing(self._state) as temporary:
             temporary.write_bytes(content)
         self._has_state = True
@@ -100,7 +102,14 @@ class Run:
     def _read_state(self) -> tuple[Progress, dict[str, Tensor]]:
         with blaming(f"{self._state}: is damaged; start again with --overwrite", SafetensorError, KeyError, ValueError):
             tensors = safetensors.torch.load(self._state.read_bytes())
-            progress = Progress(**json.loads(tensors.pop(_PROGRESS).numpy().tobytes()))
+            fields = json.loads(tensors.pop(PROGRESS).numpy().tobytes())
+            if "format_version" not in fields:
+                fields = with_new_fields(fields, self._state.stat().st_mtime)
+            elif fields["format_version"] > FORMAT_VERSION:
+                raise PointweaveError(f"{self._state}: is of a newer release; upgrade pointweave")
+            elif fields.pop("checksum") != checksum_of(tensors):
+                raise ValueError("its weights do not match their checksum")
+            progress = Progress(**fields)
         self._has_state, self._has_model = True, progress.best is not None
         return progress, tensors
 

@@ -1,12 +1,14 @@
-"""The network that a run starts with: a new one, or one that is fine-tuned."""
+"""The model that a run starts from, and what the run inherits from it."""
 
-from pointweave.checkpoint import Checkpoint, build_network, read_checkpoint
-from pointweave.config import NETWORK_OPTIONS, Recipe
+from collections.abc import Set
+
+from pointweave.checkpoint import Checkpoint, read_checkpoint
+from pointweave.config import NETWORK_OPTIONS, ModelCard, Recipe
 from pointweave.errors import PointweaveError
-from pointweave.models import Network, check_options, transfer
-from pointweave.training.plan import Plan
+from pointweave.models import check_options
 
 _DEFAULT_NETWORK = "ctnet"
+INHERITED = "up", "rotation", "keep_scale", "features", "align", "height", "estimate_normals", "detail", "keep_strays"
 
 
 def settle_network(asked: Recipe) -> tuple[Recipe, Checkpoint | None]:
@@ -21,16 +23,25 @@ def settle_network(asked: Recipe) -> tuple[Recipe, Checkpoint | None]:
             raise PointweaveError(
                 f"--{name} {given} does not fit --init {asked.init}, which has {value or 'the default'}"
             )
-    learnt = start.card.preprocessing
-    return asked.changed(**fixed).filled(points=learnt.points, height=learnt.height), start
+    return asked.changed(**fixed), start
 
 
-def first_network(plan: Plan) -> Network:
-    network = build_network(plan.card)
-    if start := plan.start:
-        known, wanted = (card.preprocessing.network_channels for card in (start.card, plan.card))
-        if (start.card.task, start.card.vocabulary, known) == (plan.card.task, plan.card.vocabulary, wanted):
-            network.load_state_dict(start.network.state_dict())
-        else:
-            transfer(start.network, network, [known.index(name) if name in known else None for name in wanted])
-    return network.to(plan.device)
+def settings_of(card: ModelCard) -> dict[str, object]:
+    """Those that belong to the model, as they say how it sees a cloud."""
+    seen = card.preprocessing.model_dump() | {"keep_scale": card.preprocessing.radius is not None}
+    return {name: seen.get(name, card.recipe.get(name, "up")) for name in INHERITED}
+
+
+def inherit(asked: Recipe, card: ModelCard, available: Set[str]) -> Recipe:
+    """The model's settings, wherever none was asked for. Of its features, those `available` in the new files."""
+    given, learnt = {name for name, value in asked.given().items() if value is not None}, card.preprocessing
+    settings = settings_of(card) | {"points": learnt.points, "detail": learnt.detail or None}
+    settings["features"] = [name for name in learnt.features if name in available]
+    del settings["estimate_normals"]  # That follows from the features, and from the task.
+    if "up" not in given:
+        settings["gltf_up"] = learnt.gltf_up
+    if "rotation" in given and asked.rotation != settings["rotation"]:
+        del settings["align"]
+    if asked.estimate_normals:
+        settings["features"] = [name for name in learnt.features if name in available and name != "normals"]
+    return asked.changed(**{name: value for name, value in settings.items() if name not in given})

@@ -1,39 +1,30 @@
 """What a run needs to resume, and whether it may."""
 
-import zlib
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from pointweave.config import Recipe
-from pointweave.data.dataset import Dataset
-from pointweave.data.samples import Sample, Store
+from pointweave.config import FORMAT_VERSION, Recipe
 from pointweave.errors import PointweaveError
-
-_NAMED_FILES = 3
+from pointweave.terminal import listing
 
 
 class Progress(BaseModel):
     """All that is saved beside the learner's tensors."""
 
+    format_version: int = FORMAT_VERSION
     recipe: dict[str, Any]
     files: dict[str, int]  # A checksum of what each gives to training.
+    held_out: list[str] = []
+    label_ids: dict[str, Any]  # What the labels were taken to mean.
     steps_per_epoch: int
     step: int = 0
     loss: float = 0.0  # Summed over the epoch so far.
     seconds: float = 0.0
-    best: tuple[int, float] | None = None  # The saved model's points and validation score. More points always win.
+    best: tuple[int, float] | None = None  # The points and the validation score that a model must reach to be saved.
     history: list[dict[str, int | float]] = []
+    saved_at: float = Field(default=0, exclude=True)  # Only of format 1.
     finished: bool = False
-
-
-def checksums(samples: list[Sample], dataset: Dataset, store: Store) -> dict[str, int]:
-    def checksum(sample: Sample) -> int:
-        pool, labels = store.pool(sample)
-        facts = ascii((sample.entry.split, sample.labels, f"{sample.radius:.6g}")).encode()
-        return zlib.crc32(facts + pool.numpy().tobytes() + labels.codes.numpy().tobytes())
-
-    return {dataset.relative_name(sample.entry): checksum(sample) for sample in samples}
 
 
 def resumed_recipe(asked: Recipe, saved: Progress) -> Recipe:
@@ -55,15 +46,10 @@ def check_same_run(saved: Progress, fresh: Progress) -> None:
         "removed": before.keys() - now.keys(),
         "changed": {name for name in before.keys() & now.keys() if before[name] != now[name]},
     }
-    _refuse("the data has changed", [f"{kind} {_some(names)}" for kind, names in kinds.items() if names])
+    _refuse("the data has changed", [f"{kind} {listing(sorted(names))}" for kind, names in kinds.items() if names])
     if saved.steps_per_epoch != fresh.steps_per_epoch:
         steps = f"an epoch had {saved.steps_per_epoch} steps and would have {fresh.steps_per_epoch}"
         _refuse("the number of processes has changed", [steps])
-
-
-def _some(names: set[str]) -> str:
-    more = f" and {len(names) - _NAMED_FILES:,} more" if len(names) > _NAMED_FILES else ""
-    return ", ".join(sorted(names)[:_NAMED_FILES]) + more
 
 
 def _refuse(reason: str, differences: list[str]) -> None:

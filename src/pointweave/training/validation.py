@@ -1,5 +1,6 @@
 """Scoring a network on the validation samples, and calibrating its confidence on them."""
 
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from pointweave.models import Network
 from pointweave.prediction import Job, Predictor
 from pointweave.report.records import Case
 from pointweave.scoring import Scorer, keep_worst, tally_pool
+from pointweave.tasks import Task
 from pointweave.training.plan import Plan
 from pointweave.training.team import Team
 
@@ -32,7 +34,9 @@ def validate(network: Network, plan: Plan, store: Store, team: Team, temperature
     def job(sample: Sample) -> Job[tuple[str, Tensor]]:
         (pool, labels), entry = store.pool(sample), sample.entry
         category = plan.task.choose_category(None, entry.group, entry.name)
-        return Job(pool, sample.radius, category, (entry.name, plan.task.target(entry.group, labels, entry.name)))
+        return Job(
+            pool, plan.radius_of(sample), category, (entry.name, plan.task.target(entry.group, labels, entry.name))
+        )
 
     predictor = Predictor(network.eval(), plan.task, plan.card.preprocessing, temperature=temperature)
     scorer, rows, answers = (
@@ -49,6 +53,11 @@ def validate(network: Network, plan: Plan, store: Store, team: Team, temperature
         keep_worst(worst, case)
     found, truths = map(torch.cat, zip(*team.join(answers), strict=True))
     return Validated(plan.task.score(team.join(scorer.tallies)), temperature * fit_temperature(found, truths), worst)
+
+
+def lower_bound(scores: Scores, task: Task) -> float:
+    """The least that the mean of the headline scores may truly be."""
+    return fmean(scores[f"{name}_interval"][0] for name in task.headlines) if scores else 0.0
 
 
 def fit_temperature(probabilities: Tensor, truth: Tensor) -> float:

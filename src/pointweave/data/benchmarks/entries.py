@@ -17,6 +17,7 @@ from pointweave.io.reading import read_table
 from pointweave.io.table import Columns, Table, named
 
 _MOST_CLOUDS = 100_000  # In one HDF5 file.
+_ARRAYS = {"/data", "/label", "/normal", "/pid"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Batch:
 
         self.path = path
         with naming(path):
-            with opened(path) as datasets:
+            with opened(path, only=_ARRAYS) as datasets:
                 arrays = {dataset.name[1:]: dataset for dataset in datasets if dataset.dtype.kind in "iuf"}
                 shapes = {name: dataset.shape for name, dataset in arrays.items()}
                 self._labels = arrays["label"][()].ravel() if "label" in arrays else np.empty(0)
@@ -103,7 +104,7 @@ class Batch:
         from pointweave.io.formats.hdf5 import opened
 
         try:
-            with naming(self.path), opened(self.path) as datasets:
+            with naming(self.path), opened(self.path, only=_ARRAYS) as datasets:
                 return {one.name[1:]: one[()] for one in datasets if one.name in ("/data", "/normal", "/pid")}
         except PointweaveError as error:
             return str(error)

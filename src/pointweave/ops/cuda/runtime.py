@@ -11,5 +11,6 @@ Value = tl.tensor  # A pointer, a number or a block inside a kernel, where Trito
 
 def launch(kernel: Any, grid: tuple[int, ...], *args: Any, **constants: Any) -> None:
     """Tensors arrive contiguous. The kernel runs on the first one's device, which need not be the current one."""
+    constants.setdefault("enable_fp_fusion", True)  # Triton's own default is about to change.
     with torch.cuda.device_of(args[0]):
         kernel[grid](*[x.contiguous() if isinstance(x, Tensor) else x for x in args], **constants)
