@@ -62,6 +62,14 @@ def segmenter(shapes, tmp_path_factory):
     return run
 
 
+@pytest.fixture(scope="session")
+def held(classifier):
+    """How many of the 40 training shapes a default run holds out: one of each kind, with any that look just like it."""
+    count = pw.load(classifier).card.scores["validation"]["count"]
+    assert 5 <= count <= 12
+    return count
+
+
 @pytest.fixture
 def command(capsys, tmp_path, monkeypatch):
     """Run `pointweave ...` in an empty folder, and give its exit status, standard output and standard error."""

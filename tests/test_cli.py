@@ -24,11 +24,11 @@ def test_train_eval_predict(command, shapes):
     assert [set(json.loads(line)) for line in out.splitlines()] == [{"file", "label", "confidence"}] * 3
 
 
-def test_eval_says_what_it_left_out(command, classifier, shapes):
+def test_eval_says_what_it_left_out(command, classifier, shapes, held):
     status, out, err = command("eval", classifier, shapes / "train")
-    assert (status, "5 clouds: accuracy" in out) == (0, True)
-    assert "Left out 35 clouds" in err
-    assert "5 of those scored chose the checkpoint" in err
+    assert (status, f"{held} clouds: accuracy" in out) == (0, True)
+    assert f"Left out {40 - held} clouds" in err
+    assert f"{held} of those scored chose the checkpoint" in err
 
 
 def test_segmentation_writes_each_point_back(command, segmenter, shapes):
@@ -91,17 +91,19 @@ def test_train_lists_every_bad_file_or_skips_them(command, shapes):
         ("predict MODEL", "nothing to predict"),
         ("predict MODEL missing.ply", "missing.ply"),
         ("predict MODEL empty", "holds no point clouds"),
-        ("predict MODEL two --format doc", "cannot be written as 'doc'"),
+        ("predict PARTS two --format doc", "cannot be written as 'doc'"),
         ("demo --out two", "no demo's"),
         ("trian", "Did you mean"),
     ],
 )
-def test_a_mistake_gets_one_clear_line(command, classifier, arguments, message):
+def test_a_mistake_gets_one_clear_line(command, classifier, segmenter, arguments, message):
     Path("empty").mkdir()
     for number, name in enumerate(["one/chair/a", "two/chair/a", "two/table/a", "broken/chair/a", "broken/table/cut"]):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(f"{name}.xyz").write_text("" if "cut" in name else f"0 0 0\n1 2 3\n{number} 1 5\n")
-    status, out, err = command(*(classifier if word == "MODEL" else word for word in arguments.split()))
+    status, out, err = command(
+        *({"MODEL": classifier, "PARTS": segmenter}.get(word, word) for word in arguments.split())
+    )
     lines = [line for line in err.splitlines() if not line.startswith("  ")]
     assert (status != 0, out, len(lines)) == (True, "", 1)
     assert message in lines[0]

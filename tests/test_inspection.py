@@ -144,11 +144,11 @@ def test_a_folder_of_only_unreadable_files(inspect):
     assert inspect(".")["problems"].keys() == {"unreadable", "cannot_train"}
 
 
-def test_a_model_by_its_folder_or_its_file(inspect, segmenter):
+def test_a_model_by_its_folder_or_its_file(inspect, segmenter, held):
     report = inspect(segmenter)
-    assert (report["network"], report["task"], report["trained_on"]) == ("ctnet", "segmentation", 35)
+    assert (report["network"], report["task"], report["trained_on"]) == ("ctnet", "segmentation", 40 - held)
     assert (report["classes"], report["categories"]["mug"]) == (list(PARTS), ["cup", "handle"])
-    assert (report["preprocessing"]["points"], report["validation"]["count"]) == (128, 5)
+    assert (report["preprocessing"]["points"], report["validation"]["count"]) == (128, held)
     pw.load(segmenter).save("any name")
     assert inspect("any name") == report | {"path": "any name"}
 

@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 import pointweave as pw
+from pointweave.checkpoint import checksum_of
 
 
 def test_a_path_an_array_and_a_list_agree(classifier, shapes):
@@ -50,14 +51,18 @@ def test_the_score_is_that_of_the_predictions(segmenter, shapes):
     assert (scores["count"], scores["accuracy"]) == (15, pytest.approx(np.mean(right)))
 
 
-def test_trained_clouds_are_never_scored_however_they_are_saved(classifier, shapes, tmp_path):
+def test_trained_clouds_are_never_scored_however_they_are_saved(classifier, shapes, held, tmp_path):
     random = np.random.default_rng(0)
     for number, file in enumerate(sorted(shapes.glob("*/*/*.ply"))):
         (tmp_path / file.parent.name).mkdir(exist_ok=True)
         moved = random.permutation(pw.read(file).points) * 1000 + (500_000, 5_000_000, 100)
         np.savetxt(tmp_path / file.parent.name / f"{number}.xyz", moved, "%.1f")
     scores = pw.load(classifier).evaluate(tmp_path)
-    assert (scores["count"], scores["left_out_as_trained_on"], scores["chose_checkpoint"]) == (20, 35, 5)
+    assert (scores["count"], scores["left_out_as_trained_on"], scores["chose_checkpoint"]) == (
+        15 + held,
+        40 - held,
+        held,
+    )
 
 
 def test_a_folder_of_only_trained_clouds_has_no_score(shapes, tmp_path):
@@ -104,7 +109,8 @@ def test_saving_a_loaded_model_gives_the_same_file(segmenter, tmp_path):
 )
 def test_a_card_that_does_not_fit_is_refused(classifier, tmp_path, change, message):
     tensors, card = safetensors.torch.load_file(classifier / "model.safetensors"), pw.load(classifier).card
-    safetensors.torch.save_file(tensors, tmp_path / "m", {"pointweave": json.dumps(card.model_dump() | change)})
+    fields = card.model_dump() | {"checksum": checksum_of(tensors)} | change
+    safetensors.torch.save_file(tensors, tmp_path / "m", {"pointweave": json.dumps(fields)})
     with pytest.raises(pw.PointweaveError, match=message):
         pw.load(tmp_path / "m")
 

@@ -44,11 +44,11 @@ def test_strays_get_a_label_and_rows_of_zeros_get_none(segmenter, random):
         assert (labels[500:502] >= 0).all() and (labels[502:] == -1).all()
 
 
-def test_withheld_and_noise_points_are_no_part_of_the_shape(classifier, random):
+def test_withheld_and_noise_points_are_no_part_of_the_shape(random):
     points, noise = make_shape("lamp", random, 500).points, random.uniform(-1, 1, (300, 3))
     classes, withheld = np.repeat([1, 7, 18, 1], [500, 100, 100, 100]), np.arange(800) >= 700
     files = save_las("clean.las", points, 1), save_las("dirty.las", np.r_[points, noise], classes, withheld)
-    np.testing.assert_array_equal(*(result.probabilities for result in pw.load(classifier).predict(files)))
+    np.testing.assert_array_equal(*(result.probabilities for result in pw.load("modelnet40").predict(files)))
 
 
 @pytest.mark.parametrize(

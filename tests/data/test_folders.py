@@ -57,7 +57,8 @@ def test_ambiguous_layouts(names, cause, tmp_path):
 
 def test_stray_files_are_ignored(tmp_path):
     make(tmp_path, ["cup/a.txt", "cup/._a.txt", "cup/a.seg", "cup/Thumbs.db", ".DS_Store", "__MACOSX/cup/a.ply"])
-    make(tmp_path, ["README.txt", "cup/Licence-CC.TXT", "cup/~$a.csv", "run/model.safetensors", "run/metrics.csv"])
+    make(tmp_path, ["README.txt", "cup/Licence-CC.TXT", "cup/~$a.csv", "run/model.safetensors"])
+    make(tmp_path, ["run/metrics.csv"], "epoch,loss,learning_rate,points,seconds\n1,2.5,0.1,32,1\n")
     make(tmp_path, ["train_list.txt", "classes.csv"], "cup_0001\nAirplane\t02691156\n3\n")
     assert places(tmp_path) == {"cup/a.txt": (None, "cup")}
 

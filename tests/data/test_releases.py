@@ -276,7 +276,7 @@ def test_shapenetpart_with_no_lists_has_no_splits():
 def test_a_batch_is_opened_once_for_its_labels_and_once_for_its_points(monkeypatch):
     modelnet_hdf5(root := Path("data"))
     opened, real = [], hdf5.opened
-    monkeypatch.setattr(hdf5, "opened", lambda path: opened.append(path) or real(path))
+    monkeypatch.setattr(hdf5, "opened", lambda path, only: opened.append(path) or real(path, only))
     dataset = open_dataset(root)
     for _ in range(2):
         with Store(dataset, Preprocessing(points=8), None) as store:

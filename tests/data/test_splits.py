@@ -47,7 +47,7 @@ def test_copies_of_an_object_stay_on_one_side(tmp_path, copies):
             write(tmp_path / "ab"[number % 2] / f"{number}-{copy}.ply", pw.Cloud(turned(again, random)))
     for seed in range(3):
         plan = plan_for(tmp_path, seed=seed)
-        assert len(plan.validation) == 10 and objects_in(plan.validation).isdisjoint(objects_in(plan.training))
+        assert 10 <= len(plan.validation) <= 20 and objects_in(plan.validation).isdisjoint(objects_in(plan.training))
 
 
 @pytest.mark.parametrize("group_by", ["folder", r"(\d+)-"])

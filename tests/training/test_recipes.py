@@ -137,8 +137,8 @@ def test_a_compiled_network_is_traced_once_and_learns_as_the_plain_one(shapes, m
     monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=backend))
     losses = []
     for compiled in True, False:
-        settings = {"task": "classification", "model": "dgcnn", "points": 32, "batch_size": 7, "precision": "fp32"}
-        with planned(shapes, compile=compiled, **settings) as (plan, _, store):
+        settings = {"task": "classification", "model": "dgcnn", "points": 32, "batch_size": 5, "precision": "fp32"}
+        with planned(shapes, compile=compiled, validation=0, **settings) as (plan, _, store):
             torch.manual_seed(0)
             learner, drawn = Learner(plan), batches.Batches(plan, store, 0, 1)
             losses.append(torch.stack([learner.step(drawn.draw(step, 32), step) for step in range(3)]))
@@ -200,16 +200,16 @@ def test_fine_tuning_keeps_the_inputs_that_the_first_model_learnt_from(shapes, t
     assert (settings.estimate_normals, settings.height, settings.points) == (wanted, wanted, QUICK["points"])
 
 
-def test_what_the_first_model_learnt_is_never_scored_after_fine_tuning(classifier, shapes, tmp_path):
+def test_what_the_first_model_learnt_is_never_scored_after_fine_tuning(classifier, shapes, held, tmp_path):
     model = pw.train(shapes / "test", out=tmp_path, init=classifier, task="classification", points=32, epochs=1)
-    assert model.evaluate(shapes / "train")["left_out_as_trained_on"] == 35
+    assert model.evaluate(shapes / "train")["left_out_as_trained_on"] == 40 - held
     with pytest.raises(pw.PointweaveError, match="--model dgcnn does not fit"):
         pw.train(shapes, out=tmp_path / "run", init=classifier, model="dgcnn")
 
 
-def test_a_cloud_that_both_models_learnt_counts_once(classifier, shapes, tmp_path):
+def test_a_cloud_that_both_models_learnt_counts_once(classifier, shapes, held, tmp_path):
     pw.train(shapes, out=tmp_path, init=classifier, task="classification", points=32, epochs=1)
-    assert len(read_checkpoint(tmp_path).trained_on) == len(read_checkpoint(classifier).trained_on) == 35
+    assert len(read_checkpoint(tmp_path).trained_on) == len(read_checkpoint(classifier).trained_on) == 40 - held
 
 
 def test_tensorboard_gets_the_curves(shapes, tmp_path):

@@ -20,6 +20,7 @@ from pointweave.training.learner import Learner
 from pointweave.training.run import Run
 
 SETTINGS = {"task": "classification", "width": 32, "points": 32, "epochs": 3, "average": 0.3, "mix": 0.5}
+SETTINGS["batch_size"] = 13  # Three steps an epoch.
 
 
 def model_bytes(run):

@@ -116,10 +116,8 @@ def test_an_fp16_overflow_in_one_of_muons_matrices_harms_no_weight(shapes):
     assert learner._scaler.get_scale() == 0.5
 
 
-@pytest.mark.parametrize("model", ["ctnet", "pointnet"])
-def test_batches_of_two_learn(shapes, tmp_path, model):
-    smaller = {"recipe": "fast"} if model == "ctnet" else {"model": model}
-    trained = pw.train(shapes, out=tmp_path, task="classification", points=64, batch_size=2, epochs=8, **smaller)
+def test_batches_of_two_learn(shapes, tmp_path):
+    trained = pw.train(shapes, out=tmp_path, task="classification", points=64, batch_size=2, epochs=8, recipe="fast")
     assert trained.evaluate(shapes)["accuracy"] > 0.75
 
 

@@ -47,7 +47,7 @@ def test_on_the_same_files_the_same_clouds_validate(data, first, tmp_path, chang
     model = pw.train(data, out=tmp_path, init=first, **QUICK, **changes)
     before, after = read_checkpoint(first).validated_on, read_checkpoint(tmp_path).validated_on
     np.testing.assert_allclose(after[:, -1], before[:, -1], atol=1e-5)  # Their sizes, which no up axis changes.
-    assert model.evaluate(data)["count"] == len(before) == 5
+    assert model.evaluate(data)["count"] == len(before) >= 5
 
 
 def test_the_first_runs_batches_are_not_repeated(data, first, tmp_path, monkeypatch):

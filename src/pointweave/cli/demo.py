@@ -9,7 +9,7 @@ from pointweave.terminal import say
 _MARKER = ".pointweave-demo"
 
 
-def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int = 20) -> int:
+def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int = 6) -> int:
     """Generate shapes, train a classifier and a segmenter on them, score both and label a file. Needs no network.
 
     Args:

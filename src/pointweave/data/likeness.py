@@ -10,9 +10,10 @@ from functools import cache
 import torch
 from torch import Tensor
 
-RESCANNED, JITTERED = 2.6, 1.0  # The distances under which nearly all such copies lie.
+RESCANNED, JITTERED = 1.6, 0.6  # The distances, in units of chance, under which nearly all such copies lie.
+UNLIKE = 2.6  # Hardly any lie beyond this.
 
-_POINTS, _DEGREES = 2048, 11
+_POINTS, _DEGREES, _PARTS = 2048, 11, 8
 _SHELLS, _THICKNESS = torch.linspace(0.2, 1.7, 7), 0.13  # In root-mean-square radii.
 _NEAREST, _STRIP = 8, 1024
 
@@ -38,16 +39,26 @@ def _harmonics(directions: Tensor) -> list[Tensor]:
     return found[1:]
 
 
+def _spectra(clouds: Tensor) -> Tensor:
+    """Of several clouds (B, N, 3)."""
+    points = clouds - clouds.mean(1, keepdim=True)
+    radii = points.norm(dim=2, keepdim=True).clamp_min(1e-9)
+    directions, radii = points / radii, radii / radii.square().mean(1, keepdim=True).sqrt()
+    weights = ((radii - _SHELLS) / _THICKNESS).square().mul(-0.5).exp() * radii.clamp_max(1) / points.shape[1]
+    by_cloud = (
+        harmonics.flatten(0, 1).unflatten(1, points.shape[:2]) for harmonics in _harmonics(directions.flatten(0, 1))
+    )
+    spectra = [harmonics.transpose(0, 1) @ weights for harmonics in by_cloud]
+    values, vectors = torch.linalg.eigh(torch.stack([spectrum.mT @ spectrum for spectrum in spectra], 1))
+    return (vectors * values.clamp_min(0).sqrt()[..., None, :] @ vectors.mT).flatten(1)
+
+
 def signature(pool: Tensor) -> Tensor:
-    """Of a pool's points (P, 3). The first value is the variance of chance, and the rest describe the shape."""
-    points = pool[:_POINTS] - pool[:_POINTS].mean(0)
-    radii = points.norm(dim=1, keepdim=True).clamp_min(1e-9)
-    directions, radii = points / radii, radii / radii.square().mean().sqrt()
-    weights = ((radii - _SHELLS) / _THICKNESS).square().mul(-0.5).exp() * radii.clamp_max(1) / len(points)
-    spectra = [harmonics.flatten(0, 1) @ weights for harmonics in _harmonics(directions)]
-    values, vectors = torch.linalg.eigh(torch.stack([spectrum.T @ spectrum for spectrum in spectra]))
-    roots = vectors * values.clamp_min(0).sqrt()[:, None] @ vectors.mT  # In these, chance is alike for all shapes.
-    return torch.cat([torch.tensor([1 / len(points)]), roots.flatten()])
+    """Of a pool's points (P, 3). The first value is the variance of chance, as parts of the pool show it."""
+    points = pool[:_POINTS]
+    parts = points[torch.arange(max(len(points) // _PARTS, 1) * _PARTS) % len(points)].view(_PARTS, -1, 3)
+    chance = _spectra(parts).var(0).sum() / _PARTS
+    return torch.cat([chance.clamp_min(1e-9)[None], _spectra(points[None])[0]])
 
 
 def near_pairs(signatures: Tensor) -> list[tuple[float, int, int]]:
@@ -57,7 +68,7 @@ def near_pairs(signatures: Tensor) -> list[tuple[float, int, int]]:
     for rows in torch.arange(len(shapes)).split(_STRIP):
         distances = torch.cdist(shapes[rows], shapes) / (chance[rows, None] + chance).sqrt()
         nearest, others = distances.topk(min(_NEAREST + 1, len(shapes)), largest=False)
-        near = (nearest < RESCANNED) & (others != rows[:, None])
+        near = (nearest < UNLIKE) & (others != rows[:, None])
         firsts = rows[:, None].expand_as(others)
         pairs += zip(nearest[near].tolist(), firsts[near].tolist(), others[near].tolist(), strict=True)
     return pairs

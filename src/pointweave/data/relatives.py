@@ -39,6 +39,9 @@ def _copies(pairs: list[tuple[float, int, int]], count: int) -> list[tuple[int, 
         links = [(first, second) for distance, first, second in pairs if distance < limit]
         if (largest := max(Counter(_components(count, links)).values())) <= _LARGEST * count:
             break
+    linked = {place for link in links for place in link}
+    if limit == RESCANNED and len(linked) > _LARGEST * count:  # Where most have copies, the rest are poor copies.
+        links += {first: (first, second) for _, first, second in sorted(pairs)[::-1] if first not in linked}.values()
     return links if largest < count else None
 
 

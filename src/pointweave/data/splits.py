@@ -24,16 +24,16 @@ def among(samples: list[Sample], prints: np.ndarray, *, sized: bool) -> set[Samp
     return {sample for sample in samples if register.holds(sample.fingerprints)}
 
 
-def split(
-    samples: list[Sample], held: Set[Sample], known: np.ndarray, recipe: Recipe
-) -> tuple[list[Sample], list[Sample]]:
-    """Training and validation samples. No copy of a training cloud stays in validation, nor of one that is `known`."""
-    training, validation = ([sample for sample in samples if (sample in held) == side] for side in (False, True))
-    copies = among(
-        validation, np.concatenate([fingerprints_of(training, recipe.rotation), known]), sized=recipe.keep_scale
-    )
-    training += [sample for sample in validation if sample in copies and sample.entry.split != "val"]
-    return training, [sample for sample in validation if sample not in copies]
+def split(samples: list[Sample], held: Set[Sample], share: float) -> tuple[list[Sample], list[Sample]]:
+    """Training and validation samples. Those of a val folder are never trained on, unless no `share` is held out."""
+    training = [sample for sample in samples if sample not in held and not (share and sample.entry.split == "val")]
+    return training, [sample for sample in samples if sample in held]
+
+
+def without_copies(held: Set[Sample], samples: list[Sample], known: np.ndarray, recipe: Recipe) -> set[Sample]:
+    """Those that are no copy of another sample, nor of a cloud whose fingerprint is `known`."""
+    others = fingerprints_of([sample for sample in samples if sample not in held], recipe.rotation)
+    return set(held) - among(list(held), np.concatenate([others, known]), sized=recipe.keep_scale)
 
 
 def hold_out(

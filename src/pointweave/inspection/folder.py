@@ -37,8 +37,8 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         try:
             if all(sample.entry.split == "val" for sample in learnt):
                 raise PointweaveError("there are no training files that can be read")
-            with noting_warnings(problems):
-                task = divide(Survey(recipe, dataset, store, learnt, []))[0]
+            given = [dataset.relative_name(sample.entry) for sample in learnt if sample.entry.split == "val"]
+            task = divide(Survey(recipe, dataset, store, learnt, []), held_out=given)[0]
         except PointweaveError as error:
             problems.append(problem("cannot_train", f"train would stop: {error}"))
         if task:

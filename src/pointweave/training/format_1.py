@@ -3,6 +3,7 @@
 import zlib
 from typing import Any
 
+import numpy as np
 import torch
 
 from pointweave.config import LAS_NOISE, LAS_UNCLASSIFIED, Preprocessing, Recipe
@@ -10,7 +11,7 @@ from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
 from pointweave.data.preprocessing import features_of, pool_of, surface_of
 from pointweave.data.samples import Sample, point_labels
-from pointweave.data.splits import hold_out
+from pointweave.data.splits import hold_out, without_copies
 from pointweave.io import finite_rows, side_files
 from pointweave.training.state import Progress
 
@@ -22,7 +23,7 @@ def with_new_fields(fields: dict[str, Any], saved_at: float) -> dict[str, Any]:
     return fields | {"format_version": 1, "recipe": recipe, "label_ids": ids, "saved_at": saved_at}
 
 
-def migrate(saved: Progress, recipe: Recipe, samples: list[Sample], dataset: Dataset) -> None:
+def migrate(saved: Progress, recipe: Recipe, samples: list[Sample], dataset: Dataset, known: np.ndarray) -> None:
     """Each file that is as it was gets today's checksum. The split was by single files, and follows from the seed."""
     by_name = {dataset.relative_name(sample.entry): sample for sample in samples}
     for name, checksum in saved.files.items():
@@ -31,6 +32,7 @@ def migrate(saved: Progress, recipe: Recipe, samples: list[Sample], dataset: Dat
             saved.files[name] = sample.checksum
     held = {sample for sample in samples if recipe.validation and sample.entry.split == "val"}
     held = held or hold_out({sample: [sample] for sample in samples}, recipe.validation, recipe.seed)
+    held = without_copies(held, samples, known, recipe.changed(rotation="none"))
     saved.held_out = [name for name, sample in by_name.items() if sample in held]
 
 

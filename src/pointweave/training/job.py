@@ -27,7 +27,7 @@ from pointweave.training.format_1 import migrate
 from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.loop import Loop
 from pointweave.training.messages import describe, describe_epoch
-from pointweave.training.plan import Plan, make_plan
+from pointweave.training.plan import Plan, learnt_by, make_plan
 from pointweave.training.run import Run
 from pointweave.training.start import settle_network
 from pointweave.training.state import Progress, check_same_run, resumed_recipe
@@ -55,7 +55,7 @@ class TrainingJob:
             if len(set(team.gather(tuple(dataset.relative_name(sample.entry) for sample in samples)))) > 1:
                 raise PointweaveError(f"{dataset.root}: does not hold the same usable files on every machine")
             if saved and saved.format_version == 1:
-                migrate(saved, found.recipe, samples, dataset)
+                migrate(saved, found.recipe, samples, dataset, learnt_by(start))
             with _quiet(not team.leads):
                 plan = make_plan(found, start, saved.held_out if saved else None, team.device, team.size)
             check_memory(plan, store, team.size)

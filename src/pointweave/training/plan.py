@@ -14,7 +14,7 @@ from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import WIDTH
 from pointweave.data.relatives import find_relatives
 from pointweave.data.samples import Sample
-from pointweave.data.splits import among, hold_out, split
+from pointweave.data.splits import among, hold_out, split, without_copies
 from pointweave.devices import training_precision
 from pointweave.errors import PointweaveError
 from pointweave.models import Network, transfer
@@ -25,7 +25,6 @@ from pointweave.training.survey import Survey
 _FEWEST_EPOCHS, _MOST_EPOCHS = 30, 200
 _FINE_TUNING_SHARE = 0.25  # Of the epochs that a new classifier would get.
 _MOST_VALIDATIONS = 30  # On a small set with many epochs, more would cost time and only add chances for luck.
-_NO_PRINTS = np.empty((0, WIDTH), np.float32)
 _SAME_SCALE = (
     4  # A fine-tuned model keeps its scale for sizes and intensities, if the new data's is within this factor.
 )
@@ -78,6 +77,10 @@ class Plan:
         return network.to(self.device)
 
 
+def learnt_by(start: Checkpoint | None) -> np.ndarray:
+    return start.trained_on if start else np.empty((0, WIDTH), np.float32)
+
+
 def divide(
     found: Survey, start: Checkpoint | None = None, held_out: list[str] | None = None
 ) -> tuple[Task, list[Sample], list[Sample]]:
@@ -86,11 +89,11 @@ def divide(
     kind = TASKS[asked.task] if asked.task else infer_task(samples)
     task = kind(kind.survey(samples, dataset), dataset.scores_absent_parts)
     if held_out is None:
-        held = _choose_validation(found, start)
+        held = without_copies(_choose_validation(found, start), samples, learnt_by(start), asked)
     else:
         names = set(held_out)
         held = {sample for sample in samples if dataset.relative_name(sample.entry) in names}
-    training, validation = split(samples, held, start.trained_on if start else _NO_PRINTS, asked)
+    training, validation = split(samples, held, asked.validation)
     if len(training) < 2:
         raise PointweaveError(f"training needs two or more clouds, and the data has {len(training)}")
     if untrained := {sample.entry.group for sample in validation} - {sample.entry.group for sample in training}:
