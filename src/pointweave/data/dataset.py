@@ -24,6 +24,10 @@ class Dataset:
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
     scores_absent_parts: bool = False  # ShapeNetPart's rule, by which a part that a shape rightly lacks scores 1.
 
+    @property
+    def label_names(self) -> dict[int, str]:
+        return self.label_ids.names
+
     def relative_name(self, entry: Entry) -> str:
         """The same wherever the data lies."""
         return os.path.relpath(entry.name, self.root)
