@@ -134,3 +134,9 @@ def test_predict_expands_the_patterns_that_windows_leaves_to_it(command, classif
     Path("a[1].ply").write_bytes((shapes / "test/mug/mug_000.ply").read_bytes())
     status, out, err = command("predict", classifier, shapes / "test/chair/*.ply", "a[1].ply", "*.las")
     assert (status, len(out.splitlines()), "*.las" in err) == (1, 4, True)
+
+
+def test_train_prints_nothing_after_its_last_line(shapes, tmp_path):
+    line = [sys.executable, "-m", "pointweave", "train", shapes, "--out", tmp_path, *map(str, QUICK)]
+    done = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+    assert done.stdout.splitlines()[-1].startswith("The model and report.html")

@@ -82,5 +82,6 @@ def run() -> int:
     """`main`, as a whole process. Collecting garbage among torch's modules is a fifth of a short command's time."""
     gc.set_threshold(100_000)
     status = main()
-    gc.freeze()
+    if "triton" not in sys.modules:  # It would report what is frozen as leaked.
+        gc.freeze()
     return status

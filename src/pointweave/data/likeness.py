@@ -10,12 +10,12 @@ from functools import cache
 import torch
 from torch import Tensor
 
-RESCANNED, JITTERED = 1.6, 0.6  # The distances, in units of chance, under which nearly all such copies lie.
+RESCANNED, JITTERED = 1.7, 0.45  # The distances, in units of chance, under which nearly all such copies lie.
 UNLIKE = 2.6  # Hardly any lie beyond this.
 
 _POINTS, _DEGREES, _PARTS = 2048, 11, 8
 _SHELLS, _THICKNESS = torch.linspace(0.2, 1.7, 7), 0.13  # In root-mean-square radii.
-_NEAREST, _STRIP = 8, 1024
+_NEAREST, _STRIP = 16, 1024
 
 
 @cache

@@ -1,21 +1,20 @@
 """Which samples must lie on one side of a split: those of one object, and those that the user groups."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePath
 
-import numpy as np
 import torch
 
 from pointweave.data.dataset import Dataset
-from pointweave.data.likeness import JITTERED, RESCANNED, near_pairs, signature
+from pointweave.data.likeness import JITTERED, RESCANNED, UNLIKE, near_pairs, signature
 from pointweave.data.samples import Sample, Store, by_group
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.failures import warn
 
 Relatives = dict[Sample, list[Sample]]  # Each sample's list holds itself too, and is shared by all that are in it.
-_LARGEST = 0.75  # The share of a class that may seem to be one object. More are look-alikes, as cars are from the air.
+_APART = 1.35  # How many times farther other clouds must be than the scans of one object are from each other.
 
 
 def find_relatives(samples: list[Sample], store: Store, dataset: Dataset, group_by: str | None) -> Relatives:
@@ -23,26 +22,44 @@ def find_relatives(samples: list[Sample], store: Store, dataset: Dataset, group_
     places = {sample: place for place, sample in enumerate(samples)}
     for group, members in by_group(samples).items():
         pairs = near_pairs(torch.stack([signature(store.pool(sample)[0][:, :3]) for sample in members]))
-        if (copies := _copies(pairs, len(members))) is None and len(members) > 2:
-            subject = f"all clouds of {group!r}" if group else "all clouds"
-            warn(dataset.root, f"{subject} are near copies of one, so validation cannot tell how other objects will do")
-        links += [(places[members[first]], places[members[second]]) for first, second in copies or []]
+        for cluster in _copies(pairs, len(members)):
+            if len(cluster) < len(members):
+                links += [(places[members[cluster[0]]], places[members[other]]) for other in cluster]
+            elif len(members) > 2:
+                subject = f"all clouds of {group!r}" if group else "all clouds"
+                warn(dataset.root, f"{subject} are near copies of one, so validation tells nothing of other objects")
     families = defaultdict(list)
     for sample, root in zip(samples, roots := _components(len(samples), links), strict=True):
         families[root].append(sample)
     return {sample: families[root] for sample, root in zip(samples, roots, strict=True)}
 
 
-def _copies(pairs: list[tuple[float, int, int]], count: int) -> list[tuple[int, int]] | None:
-    """The pairs that are one object, by as loose a measure as leaves the class several. None if no measure does."""
-    for limit in np.geomspace(RESCANNED, JITTERED, 6):
-        links = [(first, second) for distance, first, second in pairs if distance < limit]
-        if (largest := max(Counter(_components(count, links)).values())) <= _LARGEST * count:
-            break
-    linked = {place for link in links for place in link}
-    if limit == RESCANNED and len(linked) > _LARGEST * count:  # Where most have copies, the rest are poor copies.
-        links += {first: (first, second) for _, first, second in sorted(pairs)[::-1] if first not in linked}.values()
-    return links if largest < count else None
+def _copies(pairs: list[tuple[float, int, int]], count: int) -> list[list[int]]:
+    """The clusters that are one object: those that are very tight, or near enough and clearly apart from the rest.
+
+    Objects that merely look alike, as cars do from the air, shade into each other with no such gap.
+    """
+    clusters = {place: [place] for place in range(count)}  # Each member's list is its cluster's.
+    widest = dict.fromkeys(clusters, 0.0)  # The link that completed the cluster, under its first member.
+    found = []
+
+    def judge(cluster: list[int], gap: float) -> None:
+        inner = widest[cluster[0]]
+        if len(cluster) > 1 and (inner < JITTERED <= gap or _APART * inner < gap) and inner < RESCANNED:
+            found.append(cluster.copy())
+
+    for distance, first, second in sorted(pairs):
+        if clusters[first] is not clusters[second]:
+            small, large = sorted([clusters[first], clusters[second]], key=len)
+            judge(small, distance)
+            judge(large, distance)
+            large += small
+            clusters |= dict.fromkeys(small, large)
+            widest[large[0]] = distance
+    for place, cluster in clusters.items():
+        if cluster[0] == place and (len(cluster) < count or widest[place] < JITTERED):
+            judge(cluster, UNLIKE)
+    return found
 
 
 def _grouped(samples: list[Sample], dataset: Dataset, group_by: str) -> list[tuple[int, int]]:
