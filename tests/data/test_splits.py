@@ -23,7 +23,7 @@ def objects_in(samples):
 
 
 def blobs(centres, random):
-    return centres[random.integers(len(centres), size=600)] + random.normal(0, 0.1, (600, 3))
+    return np.resize(centres, (600, 3)) + random.normal(0, 0.1, (600, 3))
 
 
 def turned(points, random):
