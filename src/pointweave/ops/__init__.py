@@ -85,7 +85,8 @@ def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
     """
     if query.dim() != 3 or support.dim() != 3 or query.shape[::2] != support.shape[::2] or min(k, support.shape[1]) < 1:
         raise ValueError(f"need (B, M, C), (B, N > 0, C), k > 0, not {tuple(query.shape)}, {tuple(support.shape)}, {k}")
-    query, search = _searchable(query), _search if is_exporting() else _whole_search
+    query = _searchable(query)
+    search = _search if is_exporting() else _whole_search
     return search(query, support.detach().to(query.dtype), min(k, support.shape[1]))
 
 

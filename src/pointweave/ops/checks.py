@@ -19,5 +19,6 @@ def check_indices(indices: Tensor, size: int) -> None:
 
 
 def check_edges(edges: Edges) -> None:
-    (clouds, _, width), (_, centres, k) = edges.neighbour.shape, edges.indices.shape
+    clouds, _, width = edges.neighbour.shape
+    _, centres, k = edges.indices.shape
     check_shapes((edges.centre, (clouds, centres, width)), (edges.indices, (clouds, centres, k)))

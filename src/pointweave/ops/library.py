@@ -4,6 +4,7 @@ Eager calls go straight to the kernel, because the dispatcher would add its cost
 """
 
 from collections.abc import Callable, Sequence
+from inspect import signature
 from typing import Any, NamedTuple
 
 import torch
@@ -36,9 +37,20 @@ def unfilled(like: Tensor, *shape: int) -> Tensor:
     return like.new_empty(shape, dtype=torch.float32)
 
 
+def takes_fields_of(record: type) -> Callable[[Any], Any]:
+    """Give `forward(*inputs)` the fields of a named tuple as its parameters, since a schema cannot hold a record."""
+
+    def declare(forward: Any) -> Any:
+        forward.__signature__ = signature(forward).replace(parameters=list(signature(record).parameters.values()))
+        return forward
+
+    return declare
+
+
 def register(name: str, operator: Operator) -> Callable[..., Any]:
     """Define `torch.ops.pointweave.<name>`. Returns the function to call, compiled or not."""
-    OPERATORS[name], forward = operator, operator.forward
+    OPERATORS[name] = operator
+    forward = operator.forward
     schema = torch.library.infer_schema(forward, mutates_args=())
     registered = _define(name, schema, forward, operator.fake)
     tracked = _add_gradient(name, schema[1 : schema.index(")")], operator) if operator.gradient else forward
@@ -80,7 +92,8 @@ def _add_gradient(name: str, parameters: str, operator: Any) -> Callable[..., An
     def backward_by(gradient: Callable[..., list[Tensor]]) -> Callable[..., Any]:
         @once_differentiable
         def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-            saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[: operator.differentiable]
+            saved = ctx.saved_tensors
+            wanted = ctx.needs_input_grad[: operator.differentiable]
             found = iter(gradient(grads, saved[tensors:], wanted, *saved[:tensors], *ctx.settings))
             return tuple(next(found, None) if needed else None for needed in ctx.needs_input_grad)
 

@@ -4,6 +4,8 @@ A softmax over the queries followed by normalising over the keys is ordinary att
 minus the log-sum-exp of its scores over all queries.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,6 +18,21 @@ from pointweave.ops.cpu.threads import launch
 from pointweave.ops.library import Backward, Operator, register, unfilled
 
 _STRIP = BLOCK // 2
+
+
+class _Operands(NamedTuple):
+    """The inputs, or their gradients: each (B, N, channels)."""
+
+    query: Array
+    key: Array
+    value: Array
+    x: Array
+
+
+class _Results(NamedTuple):
+    out: Array  # (B, N, C)
+    bias: Array  # (B, N), of each key
+    log_sums: Array  # (B, N), of each query
 
 
 @helper
@@ -42,15 +59,19 @@ def _finish(out: Array, sums: Array, x: Array) -> None:
 
 
 @kernel
-def _attend(start: int, stop: int, inputs: tuple[Array, ...], bf16: bool, out: Array, log_sums: Array) -> None:
+def _attend(start: int, stop: int, operands: _Operands, bf16: bool, results: _Results) -> None:
     """`softmax(query @ key.T - bias) @ value - x`, and the log-sum-exp of each row. With no values, only that."""
-    query, key, value, x, bias = inputs
-    size, strip, sums = query.shape[1], scratch(_STRIP, key.shape[1]), scratch(1, _STRIP)[0]
+    query, key, value, x = operands
+    out, bias, log_sums = results
+    size = query.shape[1]
+    strip = scratch(_STRIP, key.shape[1])
+    sums = scratch(1, _STRIP)[0]
     for cloud in range(start // size, (stop - 1) // size + 1):
         key_panels, value_panels = pack_transposed(key[cloud], bf16), pack(value[cloud], bf16)
         begin, end = rows_in(cloud, size, start, stop)
         for first in range(begin, end, _STRIP):
-            rows, scores = slice(first, min(first + _STRIP, end)), strip[: end - first]
+            rows = slice(first, min(first + _STRIP, end))
+            scores = strip[: end - first]
             matmul(query[cloud][rows], key_panels, scores, bf16, False)
             _exponentiate(scores, bias[cloud], sums, log_sums[cloud][rows])
             if value.shape[2]:
@@ -73,7 +94,8 @@ def _expect(grad: Array, out: Array, x: Array, expected: Array, grad_x: Array) -
 def _through_softmaxes(scores: Array, bias: Array, log_sums: Array, expected: Array, grad: Array, spare: Array) -> None:
     """On a strip of keys, turn the scores into the weights, and the weights' gradient into the scores'."""
     for row in range(len(scores)):
-        own_bias, sums = bias[row], splat(0)
+        own_bias = bias[row]
+        sums = splat(0)
         for c in lanes(len(log_sums)):
             spare[c] = biased = scores[row, c] - own_bias
             scores[row, c] = weight = exp(biased - log_sums[c])
@@ -86,33 +108,38 @@ def _through_softmaxes(scores: Array, bias: Array, log_sums: Array, expected: Ar
 
 @kernel
 def _backward(
-    start: int, stop: int, saved: tuple[Array, ...], bf16: bool, grad: Array, grads: tuple[Array, ...]
+    start: int, stop: int, operands: _Operands, bf16: bool, results: _Results, grad: Array, grads: _Operands
 ) -> None:
     """Strips of keys this time, because the gradient of a key's bias is a sum over all queries."""
-    (query, key, value, x, out, bias, log_sums), (grad_query, grad_key, grad_value, grad_x) = saved, grads
+    query, key, value, x = operands
+    out, bias, log_sums = results
     size, keys = query.shape[1], key.shape[1]
-    strips, expected, spare = (scratch(_STRIP, size), scratch(_STRIP, size)), scratch(1, size)[0], scratch(1, size)[0]
+    score_strip, grad_strip = scratch(_STRIP, size), scratch(_STRIP, size)
+    expected, spare = scratch(1, size)[0], scratch(1, size)[0]
     for cloud in range(start, stop):
-        _expect(grad[cloud], out[cloud], x[cloud], expected, grad_x[cloud])
+        _expect(grad[cloud], out[cloud], x[cloud], expected, grads.x[cloud])
         query_columns, query_rows = pack_transposed(query[cloud], bf16), pack(query[cloud], bf16)
         grad_columns, grad_rows = pack_transposed(grad[cloud], bf16), pack(grad[cloud], bf16)
         for first in range(0, keys, _STRIP):
-            rows, scores, flowing = slice(first, first + _STRIP), strips[0][: keys - first], strips[1][: keys - first]
+            rows = slice(first, first + _STRIP)
+            scores, flowing = score_strip[: keys - first], grad_strip[: keys - first]
             matmul(key[cloud][rows], query_columns, scores, bf16, False)
             matmul(value[cloud][rows], grad_columns, flowing, bf16, False)
             _through_softmaxes(scores, bias[cloud][rows], log_sums[cloud], expected, flowing, spare)
-            matmul(scores, grad_rows, grad_value[cloud][rows], bf16, False)
-            matmul(flowing, query_rows, grad_key[cloud][rows], bf16, False)
-            matmul(transposed(flowing), pack(key[cloud][rows], bf16), grad_query[cloud], bf16, first > 0)
+            matmul(scores, grad_rows, grads.value[cloud][rows], bf16, False)
+            matmul(flowing, query_rows, grads.key[cloud][rows], bf16, False)
+            matmul(transposed(flowing), pack(key[cloud][rows], bf16), grads.query[cloud], bf16, first > 0)
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, Tensor, Tensor]:
     clouds, size, _ = x.shape
-    out, bias, log_sums, nothing = empty(*x.shape), empty(clouds, size), empty(clouds, size), empty(clouds, 0, 0)
-    of_keys = key, query, nothing, nothing, torch.zeros_like(bias)
-    launch(_attend, clouds * size, of_keys, bf16, nothing, bias, grain=32)
-    launch(_attend, clouds * size, (query, key, value, x, bias), bf16, out, log_sums, grain=32)
-    return out, bias, log_sums
+    results = _Results(empty(*x.shape), empty(clouds, size), empty(clouds, size))
+    # A key's bias is its log-sum-exp in an attention of the keys to the queries.
+    nothing = empty(clouds, 0, 0)
+    of_keys = _Results(out=nothing, bias=torch.zeros_like(results.bias), log_sums=results.bias)
+    launch(_attend, clouds * size, _Operands(key, query, nothing, nothing), bf16, of_keys, grain=32)
+    launch(_attend, clouds * size, _Operands(query, key, value, x), bf16, results, grain=32)
+    return results.out, results.bias, results.log_sums
 
 
 def _fake(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, ...]:
@@ -120,8 +147,9 @@ def _fake(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> t
 
 
 def _gradient(back: Backward, query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, ...]:
-    grads = tuple(empty(*like.shape) for like in (query, key, value, x))
-    launch(_backward, len(x), (query, key, value, x, *back.kept), bf16, back.grads[0], grads)
+    operands = _Operands(query, key, value, x)
+    grads = _Operands(*[empty(*like.shape) for like in operands])
+    launch(_backward, len(x), operands, bf16, _Results(*back.kept), back.grads[0], grads)
     return grads
 
 

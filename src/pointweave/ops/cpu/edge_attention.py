@@ -1,6 +1,6 @@
 """Sums over each centre's neighbours, weighted by a softmax of its edges: over the neighbours, or over the channels."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from torch import Tensor
 
 from pointweave.ops.checks import check_edges, check_indices, check_shapes
 from pointweave.ops.cpu.edge_pool import graph_of
-from pointweave.ops.cpu.edge_tiles import Graph, cloud_of, gather, scatter
+from pointweave.ops.cpu.edge_tiles import Graph, centres_per_cloud, cloud_of, gather, scatter
 from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, table_of
 from pointweave.ops.cpu.runtime import Array, add_up, clear, cleared, empty, helper, kernel, rows_of, scratch
 from pointweave.ops.cpu.simd import at, exp, inside, lanes, largest, maximum, position, splat, total, where
@@ -16,7 +16,23 @@ from pointweave.ops.cpu.threads import launch
 from pointweave.ops.library import Backward, Operator, register, unfilled
 from pointweave.ops.records import Activation, Edges
 
-Scoring = tuple[Array, float, bool]  # The activation's table and slope, and whether the softmax is over the channels.
+
+class Scoring(NamedTuple):
+    table: Array  # The activation's table and slope.
+    slope: float
+    mixing: bool  # Whether the softmax is over the channels.
+
+
+class _Gradients(NamedTuple):
+    graph: Graph
+    values: Array
+
+
+class _Memory(NamedTuple):
+    edges: Array  # (k, C)
+    weights: Array  # (k, C)
+    spare: Array  # (C,)
+    grad_table: Array  # (3, C), summed over a thread's clouds
 
 
 @helper
@@ -49,10 +65,9 @@ def _softmax_of_rows(tile: Array) -> None:
 
 @helper
 def _weigh(graph: Graph, scoring: Scoring, centre: int, edges: Array, weights: Array) -> None:
-    table, slope, mixing = scoring
     gather(graph, centre, edges)
-    activate_tile(edges, table, slope, weights)
-    if mixing:
+    activate_tile(edges, scoring.table, scoring.slope, weights)
+    if scoring.mixing:
         _softmax_of_rows(weights)
     else:
         _softmax_of_columns(weights)
@@ -113,50 +128,53 @@ def _mix_backward(weights: Array, values: Array, sources: Array, grad: Array, gr
 def _sum_centres(start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, tile: Array, out: Array) -> None:
     for centre in range(start, stop):
         _weigh(graph, scoring, centre, tile, tile)
-        if scoring[2]:
-            _mix(tile, values[cloud_of(graph, centre)], graph[2][centre], out[centre])
+        if scoring.mixing:
+            _mix(tile, values[cloud_of(graph, centre)], graph.indices[centre], out[centre])
         else:
-            _attend(tile, values[cloud_of(graph, centre)], graph[2][centre], out[centre])
+            _attend(tile, values[cloud_of(graph, centre)], graph.indices[centre], out[centre])
 
 
 @kernel
 def _forward(start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, out: Array) -> None:
-    _sum_centres(start, stop, graph, scoring, values, scratch(graph[2].shape[1], graph[1].shape[1]), out)
+    _sum_centres(start, stop, graph, scoring, values, scratch(graph.indices.shape[1], graph.centre.shape[1]), out)
 
 
 @helper
 def _cloud_backward(
-    cloud: int, graph: Graph, scoring: Scoring, values: Array, grad: Array, grads: Any, memory: tuple[Array, ...]
+    cloud: int, graph: Graph, scoring: Scoring, values: Array, grad: Array, grads: _Gradients, memory: _Memory
 ) -> None:
-    (table, slope, mixing), (grad_graph, grad_values), (edges, weights, spare, grad_table) = scoring, grads, memory
-    size = len(graph[1]) // len(graph[0])
-    clear(grad_graph[0][cloud])
-    clear(grad_values[cloud])
+    edges, weights, spare, grad_table = memory
+    size = centres_per_cloud(graph)
+    clear(grads.graph.neighbour[cloud])
+    clear(grads.values[cloud])
     for centre in range(cloud * size, (cloud + 1) * size):
         _weigh(graph, scoring, centre, edges, weights)
-        if mixing:
-            _mix_backward(weights, values[cloud], graph[2][centre], grad[centre], grad_values[cloud], spare[0])
+        if scoring.mixing:
+            _mix_backward(weights, values[cloud], graph.indices[centre], grad[centre], grads.values[cloud], spare)
         else:
-            _attend_backward(weights, values[cloud], graph[2][centre], grad[centre], grad_values[cloud])
-        activate_tile_backward(edges, table, slope, weights, edges, grad_table)
-        scatter(edges, centre, grad_graph)
+            _attend_backward(weights, values[cloud], graph.indices[centre], grad[centre], grads.values[cloud])
+        activate_tile_backward(edges, scoring.table, scoring.slope, weights, edges, grad_table)
+        scatter(edges, centre, grads.graph)
 
 
 @kernel
-def _backward(start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, grad: Array, grads: Any) -> Array:
-    k, width = graph[2].shape[1], graph[1].shape[1]
-    memory = scratch(k, width), scratch(k, width), scratch(1, width), cleared(3, width)
+def _backward(
+    start: int, stop: int, graph: Graph, scoring: Scoring, values: Array, grad: Array, grads: _Gradients
+) -> Array:
+    k, width = graph.indices.shape[1], graph.centre.shape[1]
+    memory = _Memory(scratch(k, width), scratch(k, width), scratch(1, width)[0], cleared(3, width))
     for cloud in range(start, stop):
         _cloud_backward(cloud, graph, scoring, values, grad, grads, memory)
-    return memory[3]
+    return memory.grad_table
 
 
 def _sum(
     table: Tensor, values: Tensor, neighbour: Tensor, centre: Tensor, indices: Tensor, slope: float, mixing: bool
 ) -> Tensor:
     check_indices(indices, neighbour.shape[1])
-    graph, out = graph_of(neighbour, centre, indices), empty(*_shape(values, centre, mixing))
-    launch(_forward, len(graph[1]), graph, (table, slope, mixing), values, rows_of(out), grain=32)
+    graph = graph_of(neighbour, centre, indices)
+    out = empty(*_shape(values, centre, mixing))
+    launch(_forward, len(graph.centre), graph, Scoring(table, slope, mixing), values, rows_of(out), grain=32)
     return out
 
 
@@ -165,15 +183,18 @@ def _shape(values: Tensor, centre: Tensor, mixing: bool) -> tuple[int, ...]:
     return clouds, centres, values.shape[2] * (heads if mixing else 1)
 
 
-def _fake(table: Tensor, values: Tensor, neighbour: Tensor, centre: Tensor, *rest: Any) -> Tensor:
-    return unfilled(values, *_shape(values, centre, mixing=rest[-1]))
+def _fake(
+    table: Tensor, values: Tensor, neighbour: Tensor, centre: Tensor, indices: Tensor, slope: float, mixing: bool
+) -> Tensor:
+    return unfilled(values, *_shape(values, centre, mixing))
 
 
-def _gradient(back: Backward, table: Tensor, values: Tensor, *rest: Any) -> tuple[Tensor, ...]:
-    *edges, slope, mixing = rest
-    of_values, of_neighbour, of_centre = (empty(*like.shape) for like in (values, *edges[:2]))
-    grad, grads = rows_of(back.grads[0]), (graph_of(of_neighbour, of_centre, edges[2]), of_values)
-    parts = launch(_backward, len(values), graph_of(*edges), (table, slope, mixing), values, grad, grads)
+def _gradient(back: Backward, *inputs: Any) -> tuple[Tensor, ...]:
+    table, values, neighbour, centre, indices, slope, mixing = inputs
+    of_values, of_neighbour, of_centre = (empty(*like.shape) for like in (values, neighbour, centre))
+    graph = graph_of(neighbour, centre, indices)
+    grads = _Gradients(graph_of(of_neighbour, of_centre, indices), of_values)
+    parts = launch(_backward, len(values), graph, Scoring(table, slope, mixing), values, rows_of(back.grads[0]), grads)
     return add_up(parts), of_values, of_neighbour, of_centre
 
 

@@ -4,14 +4,25 @@ The pipeline is: gather, activate, encode, linear, add an offset, pool. The back
 walks it in reverse. The encoder and the offset are left out where their tensors are empty.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pointweave.ops.checks import check_edges, check_indices, check_shapes
-from pointweave.ops.cpu.edge_pool import graph_of, measured
-from pointweave.ops.cpu.edge_tiles import Graph, add_to_runs, centres_per_tile, gather, pool, scatter, sum_runs, unpool
+from pointweave.ops.cpu.edge_pool import graph_of, measured, unpooling_of
+from pointweave.ops.cpu.edge_tiles import (
+    Graph,
+    Unpooling,
+    add_to_runs,
+    centres_per_cloud,
+    centres_per_tile,
+    gather,
+    pool,
+    scatter,
+    sum_runs,
+    unpool,
+)
 from pointweave.ops.cpu.encoding import QUERIES, encode, encode_backward, gather_queries, scatter_queries
 from pointweave.ops.cpu.matmul import matmul, pack, pack_transposed, transposed, use_bf16
 from pointweave.ops.cpu.norm import activate_tile, activate_tile_backward, table_of, tally_tile
@@ -27,170 +38,229 @@ from pointweave.ops.cpu.runtime import (
     scratch,
 )
 from pointweave.ops.cpu.threads import launch
-from pointweave.ops.library import Backward, Operator, register
-from pointweave.ops.pooled import moments_gradient, unfilled_pooling, with_moments
+from pointweave.ops.library import Backward, Operator, register, takes_fields_of
+from pointweave.ops.pooled import unfilled_pooling, with_moments
 from pointweave.ops.records import Activation, Edges, Pooled, Pooling
 
-Layer = tuple[Array, float, Array, Array]  # The activation's table and slope, the weight, each centre's offset.
-Encoder = tuple[Array, Array, Array, bool]  # The points, the values' weight and bias, and whether to sum responses.
-Tiles = tuple[Array, Array, Array, Array, Array, Array]  # Edges, activated, queries, values, encoded, result.
+_NO_BATCH = torch.empty(0, 0, 0, dtype=torch.float32)
+
+
+class Layer(NamedTuple):
+    table: Array  # The activation's table and slope.
+    slope: float
+    weight: Array  # (C', C)
+    offset: Array  # (B * M, C')
+
+
+class Encoder(NamedTuple):
+    points: Array  # (B, N, 3)
+    weight: Array  # (6 C, C), which makes the values
+    bias: Array  # (6 C,)
+    summed: bool  # Whether to sum the responses, or keep the largest.
+
+
+class Panels(NamedTuple):
+    """The two weights, packed for `matmul`."""
+
+    layer: Array
+    encoder: Array
+
+
+class Tiles(NamedTuple):
+    """What each stage makes, with one row an edge."""
+
+    edges: Array
+    hidden: Array
+    query: Array
+    value: Array
+    encoded: Array
+    result: Array
+
+
+class _Gradients(NamedTuple):
+    """Those that belong to one cloud, which threads can write side by side."""
+
+    graph: Graph
+    offset: Array
+    points: Array
+
+
+class _Inputs(NamedTuple):
+    """The operator's inputs. The first eight have gradients."""
+
+    neighbour: Tensor
+    centre: Tensor
+    table: Tensor
+    weight: Tensor
+    offset: Tensor
+    points: Tensor
+    value_weight: Tensor
+    value_bias: Tensor
+    indices: Tensor
+    sign: Tensor
+    measure: bool
+    slope: float
+    summed: bool
+    bf16: bool
 
 
 @allocator
 def _make_tiles(graph: Graph, layer: Layer, encoder: Encoder, rows: int, keep: bool) -> Tiles:
     """Unless each stage's input is kept for the gradient, it works in place, and the tiles take less of the cache."""
-    width = graph[1].shape[1]
+    width = graph.centre.shape[1]
     edges = scratch(rows, width)
     hidden = scratch(rows, width) if keep else edges
-    encoded = scratch(rows, width) if keep and len(encoder[1]) else hidden
-    return edges, hidden, scratch(rows, QUERIES), scratch(rows, len(encoder[1])), encoded, scratch(rows, len(layer[2]))
+    encoded = scratch(rows, width) if keep and len(encoder.weight) else hidden
+    query, value = scratch(rows, QUERIES), scratch(rows, len(encoder.weight))
+    return Tiles(edges, hidden, query, value, encoded, scratch(rows, len(layer.weight)))
 
 
 @allocator
 def _first_rows(tiles: Tiles, rows: int) -> Tiles:
-    return tiles[0][:rows], tiles[1][:rows], tiles[2][:rows], tiles[3][:rows], tiles[4][:rows], tiles[5][:rows]
+    edges, hidden, query, value, encoded, result = tiles
+    return Tiles(edges[:rows], hidden[:rows], query[:rows], value[:rows], encoded[:rows], result[:rows])
 
 
 @allocator
-def _fill(
-    graph: Graph, layer: Layer, encoder: Encoder, panels: tuple[Array, Array], bf16: bool, first: int, tiles: Tiles
-) -> None:
-    (table, slope, _, offset), (points, value_weight, value_bias, summed) = layer, encoder
+def _fill(graph: Graph, layer: Layer, encoder: Encoder, panels: Panels, bf16: bool, first: int, tiles: Tiles) -> None:
     edges, hidden, query, value, encoded, result = tiles
     gather(graph, first, edges)
-    activate_tile(edges, table, slope, hidden)
-    if len(value_weight):
-        gather_queries(graph, points, first, query)
-        matmul(hidden, panels[1], value, bf16, False)
-        encode(query, hidden, value, value_bias, summed, encoded)
-    matmul(encoded, panels[0], result, bf16, False)
-    if len(offset):
-        add_to_runs(offset[first : first + len(result) // graph[2].shape[1]], result)
+    activate_tile(edges, layer.table, layer.slope, hidden)
+    if len(encoder.weight):
+        gather_queries(graph, encoder.points, first, query)
+        matmul(hidden, panels.encoder, value, bf16, False)
+        encode(query, hidden, value, encoder.bias, encoder.summed, encoded)
+    matmul(encoded, panels.layer, result, bf16, False)
+    if len(layer.offset):
+        add_to_runs(layer.offset[first : first + len(result) // graph.indices.shape[1]], result)
 
 
 @kernel
 def _forward(
-    start: int, stop: int, graph: Graph, layer: Layer, encoder: Encoder, bf16: bool, pooling: Any, out: Array
+    start: int, stop: int, graph: Graph, layer: Layer, encoder: Encoder, bf16: bool, pooling: Pooling, out: Array
 ) -> tuple[int, Array]:
-    (sign, measure), k = pooling, graph[2].shape[1]
-    step, tally = centres_per_tile(k), cleared(4, out.shape[1])
-    panels = pack_transposed(layer[2], bf16), pack_transposed(encoder[1], bf16)
+    k = graph.indices.shape[1]
+    step = centres_per_tile(k)
+    tally = cleared(4, out.shape[1])
+    panels = Panels(pack_transposed(layer.weight, bf16), pack_transposed(encoder.weight, bf16))
     memory = _make_tiles(graph, layer, encoder, step * k, False)
     for first in range(start, stop, step):
         last = min(first + step, stop)
         tiles = _first_rows(memory, (last - first) * k)
         _fill(graph, layer, encoder, panels, bf16, first, tiles)
-        pool(tiles[5], sign, out[first:last])
-        if measure:
-            tally_tile(tiles[5], (first - start) * k, tally)
+        pool(tiles.result, pooling.sign, out[first:last])
+        if pooling.measure:
+            tally_tile(tiles.result, (first - start) * k, tally)
     return (stop - start) * k, tally
 
 
 @kernel
 def _backward(
-    first_cloud: int,
-    last_cloud: int,
+    start: int,
+    stop: int,
     graph: Graph,
     layer: Layer,
     encoder: Encoder,
     bf16: bool,
-    of_outputs: tuple[Array, Array, Array],
-    of_inputs: tuple[Graph, Array, Array],
+    unpooling: Unpooling,
+    grads: _Gradients,
 ) -> tuple[Array, Array, Array, Array]:
-    (table, slope, weight, _), (_, value_weight, value_bias, summed) = layer, encoder
-    (sign, grad, through_moments), (grad_graph, grad_offset, grad_points) = of_outputs, of_inputs
-    k, width, size = graph[2].shape[1], graph[1].shape[1], len(graph[1]) // len(graph[0])
+    k, width, size = graph.indices.shape[1], graph.centre.shape[1], centres_per_cloud(graph)
     step = 2 * centres_per_tile(k)  # The weights' gradients are read and written once a tile.
-    panels = pack_transposed(weight, bf16), pack_transposed(value_weight, bf16)
-    back_panels = pack(weight, bf16), pack(value_weight, bf16)
-    memory, spare = _make_tiles(graph, layer, encoder, step * k, True), scratch(step * k, width)
-    grad_queries = scratch(step * k if len(grad_points) else 0, QUERIES)
-    grad_table, grad_weight = cleared(3, width), cleared(len(weight), width)
-    grad_value_weight, grad_value_bias = cleared(len(value_weight), width), cleared(1, len(value_weight))
-    for cloud in range(first_cloud, last_cloud):
-        clear(grad_graph[0][cloud])
+    panels = Panels(pack_transposed(layer.weight, bf16), pack_transposed(encoder.weight, bf16))
+    back_panels = Panels(pack(layer.weight, bf16), pack(encoder.weight, bf16))
+    memory = _make_tiles(graph, layer, encoder, step * k, True)
+    spare = scratch(step * k, width)
+    grad_queries = scratch(step * k if len(grads.points) else 0, QUERIES)
+    grad_table, grad_weight = cleared(3, width), cleared(len(layer.weight), width)
+    grad_value_weight, grad_value_bias = cleared(len(encoder.weight), width), cleared(1, len(encoder.weight))
+    for cloud in range(start, stop):
+        clear(grads.graph.neighbour[cloud])
         for first in range(cloud * size, (cloud + 1) * size, step):
             last = min(first + step, (cloud + 1) * size)
             tiles = _first_rows(memory, (last - first) * k)
             _fill(graph, layer, encoder, panels, bf16, first, tiles)
             edges, hidden, query, value, encoded, result = tiles
-            unpool(result, sign, grad[first:last], through_moments)
-            if len(grad_offset):
-                clear(grad_offset[first:last])
-                sum_runs(result, grad_offset[first:last])
+            unpool(result, unpooling.sign, unpooling.grad[first:last], unpooling.through_moments)
+            if len(grads.offset):
+                clear(grads.offset[first:last])
+                sum_runs(result, grads.offset[first:last])
             flowing = spare[: len(edges)]
             matmul(transposed(result), pack(encoded, bf16), grad_weight, bf16, True)
-            matmul(result, back_panels[0], flowing, bf16, False)
-            if len(value_weight):
-                encode_backward(query, hidden, value, value_bias, summed, flowing, grad_queries[: len(edges)])
-                scatter_queries(grad_queries[: len(edges)], graph, first, grad_points)
+            matmul(result, back_panels.layer, flowing, bf16, False)
+            if len(encoder.weight):
+                encode_backward(query, hidden, value, encoder.bias, encoder.summed, flowing, grad_queries[: len(edges)])
+                scatter_queries(grad_queries[: len(edges)], graph, first, grads.points)
                 sum_runs(value, grad_value_bias)
                 matmul(transposed(value), pack(hidden, bf16), grad_value_weight, bf16, True)
-                matmul(value, back_panels[1], flowing, bf16, True)
-            activate_tile_backward(edges, table, slope, flowing, edges, grad_table)
-            scatter(edges, first, grad_graph)
+                matmul(value, back_panels.encoder, flowing, bf16, True)
+            activate_tile_backward(edges, layer.table, layer.slope, flowing, edges, grad_table)
+            scatter(edges, first, grads.graph)
     return grad_table, grad_weight, grad_value_weight, grad_value_bias
 
 
-def _arguments(*inputs: Any) -> tuple[Any, ...]:
-    neighbour, centre, table, weight, offset, points, value_weight, value_bias, indices, slope, summed, bf16 = inputs
-    layer, encoder = (table, slope, weight, offset.flatten(0, 1)), (points, value_weight, value_bias, summed)
-    return graph_of(neighbour, centre, indices), layer, encoder, bf16
+def _stages(inputs: _Inputs) -> tuple[Graph, Layer, Encoder]:
+    return (
+        graph_of(inputs.neighbour, inputs.centre, inputs.indices),
+        Layer(inputs.table, inputs.slope, inputs.weight, inputs.offset.flatten(0, 1)),
+        Encoder(inputs.points, inputs.value_weight, inputs.value_bias, inputs.summed),
+    )
 
 
-def _pool(
-    neighbour: Tensor,
-    centre: Tensor,
-    table: Tensor,
-    weight: Tensor,
-    offset: Tensor,
-    points: Tensor,
-    value_weight: Tensor,
-    value_bias: Tensor,
-    indices: Tensor,
-    sign: Tensor,
-    measure: bool,
-    slope: float,
-    summed: bool,
-    bf16: bool,
-) -> tuple[Tensor, Tensor, Tensor]:
-    check_indices(indices, neighbour.shape[1])
-    tensors = neighbour, centre, table, weight, offset, points, value_weight, value_bias, indices
-    out = empty(*centre.shape[:2], len(sign))
+@takes_fields_of(_Inputs)
+def _pool(*fields: Any) -> tuple[Tensor, Tensor, Tensor]:
+    inputs = _Inputs(*fields)
+    check_indices(inputs.indices, inputs.neighbour.shape[1])
+    out = empty(*inputs.centre.shape[:2], len(inputs.sign))
     rows = rows_of(out)
-    tallies = launch(_forward, len(rows), *_arguments(*tensors, slope, summed, bf16), (sign, measure), rows)
-    return out, *measured(measure, tallies)
+    tallies = launch(_forward, len(rows), *_stages(inputs), inputs.bf16, Pooling(inputs.sign, inputs.measure), rows)
+    return out, *measured(inputs.measure, tallies)
 
 
-def _fake(*inputs: Any) -> tuple[Tensor, ...]:
-    *_, indices, sign, _, _, _, _ = inputs
-    return unfilled_pooling(sign, *indices.shape[:2])
+def _fake(*fields: Any) -> tuple[Tensor, ...]:
+    inputs = _Inputs(*fields)
+    return unfilled_pooling(inputs.sign, *inputs.indices.shape[:2])
 
 
-def _gradient(back: Backward, *inputs: Any) -> tuple[Tensor, ...]:
-    (*tensors, sign, _, slope, summed, bf16), (grad, grad_mean, grad_variance) = inputs, back.grads
-    neighbour, centre, _, _, offset, points, _, _, indices = tensors
-    neighbour, centre, offset = (empty(*like.shape) for like in (neighbour, centre, offset))
-    points = empty(*(points if back.wanted[5] else _NO_BATCH).shape).zero_()
-    of_outputs = sign, rows_of(grad), moments_gradient(back.kept[0], grad_mean, grad_variance, indices.numel())
-    of_inputs = graph_of(neighbour, centre, indices), offset.flatten(0, 1), points
-    parts = launch(_backward, len(indices), *_arguments(*tensors, slope, summed, bf16), of_outputs, of_inputs)
+def _gradient(back: Backward, *fields: Any) -> tuple[Tensor, ...]:
+    inputs = _Inputs(*fields)
+    neighbour, centre, offset = (empty(*like.shape) for like in (inputs.neighbour, inputs.centre, inputs.offset))
+    wants_points = back.wanted[_Inputs._fields.index("points")]
+    points = empty(*(inputs.points if wants_points else _NO_BATCH).shape).zero_()
+    grads = _Gradients(graph_of(neighbour, centre, inputs.indices), offset.flatten(0, 1), points)
+    unpooling = unpooling_of(back, inputs.sign, inputs.indices)
+    parts = launch(_backward, len(inputs.indices), *_stages(inputs), inputs.bf16, unpooling, grads)
     table, weight, value_weight, value_bias = map(add_up, zip(*parts, strict=True))
     return neighbour, centre, table, weight, offset, points, value_weight, value_bias[0]
 
 
 _operator = register("pool_edge_layer", Operator(_pool, _fake, _gradient, differentiable=8, kept=(1,)))
-_NO_BATCH = torch.empty(0, 0, 0, dtype=torch.float32)
+_NO_ENCODER = Encoder(_NO_BATCH, _NO_BATCH.flatten(1), _NO_BATCH.flatten(), summed=False)
 
 
 def _pool_layer(
-    edges: Edges, activation: Activation, weight: Tensor, pooling: Pooling, *stages: Tensor, summed: bool = False
+    edges: Edges, activation: Activation, encoder: Encoder, weight: Tensor, offset: Tensor, pooling: Pooling
 ) -> Pooled:
     check_edges(edges)
     width = edges.centre.shape[2]
     check_shapes((weight, (len(pooling.sign), width)))
-    tensors = edges.neighbour, edges.centre, table_of(activation, width), weight, *stages, edges.indices
-    return with_moments(edges, pooling, *_operator(*tensors, *pooling, float(activation.slope), summed, use_bf16()))
+    inputs = _Inputs(
+        neighbour=edges.neighbour,
+        centre=edges.centre,
+        table=table_of(activation, width),
+        weight=weight,
+        offset=offset,
+        points=encoder.points,
+        value_weight=encoder.weight,
+        value_bias=encoder.bias,
+        indices=edges.indices,
+        sign=pooling.sign,
+        measure=pooling.measure,
+        slope=float(activation.slope),
+        summed=encoder.summed,
+        bf16=use_bf16(),
+    )
+    return with_moments(edges, pooling, *_operator(*inputs))
 
 
 def pool_edge_layer(
@@ -200,7 +270,7 @@ def pool_edge_layer(
         offset = _NO_BATCH
     else:
         check_shapes((offset, (*edges.centre.shape[:2], len(weight))))
-    return _pool_layer(edges, activation, weight, pooling, offset, _NO_BATCH, _NO_BATCH.flatten(1), _NO_BATCH.flatten())
+    return _pool_layer(edges, activation, _NO_ENCODER, weight, offset, pooling)
 
 
 def pool_encoded_edges(
@@ -216,4 +286,4 @@ def pool_encoded_edges(
     clouds, size, width = edges.centre.shape
     check_shapes((edges.neighbour, (clouds, size, width)), (points, (clouds, size, 3)))
     check_shapes((value_weight, (QUERIES * width, width)), (value_bias, (QUERIES * width,)))
-    return _pool_layer(edges, activation, weight, pooling, _NO_BATCH, points, value_weight, value_bias, summed=summed)
+    return _pool_layer(edges, activation, Encoder(points, value_weight, value_bias, summed), weight, _NO_BATCH, pooling)

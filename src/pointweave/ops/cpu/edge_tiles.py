@@ -3,6 +3,8 @@
 A tile has one row an edge, with the k edges of a centre side by side. `centres` is a slice of all clouds' centres.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pointweave.ops.cpu.matmul import BLOCK
@@ -10,8 +12,21 @@ from pointweave.ops.cpu.norm import MEAN, SCALE, SHIFT
 from pointweave.ops.cpu.runtime import Array, helper
 from pointweave.ops.cpu.simd import lanes, maximum, splat, where
 
-# `Edges` with the clouds of the centres run together: (B, N, C), (B * M, C), (B * M, k).
-Graph = tuple[Array, Array, Array]
+
+class Graph(NamedTuple):
+    """`Edges`, with the clouds of the centres run together."""
+
+    neighbour: Array  # (B, N, C)
+    centre: Array  # (B * M, C)
+    indices: Array  # (B * M, k)
+
+
+class Unpooling(NamedTuple):
+    """What takes the gradient of pooled edges back to each edge."""
+
+    sign: Array  # (C,)
+    grad: Array  # (B * M, C)
+    through_moments: Array  # (3, C), from `moments_gradient`
 
 
 @helper
@@ -20,8 +35,13 @@ def centres_per_tile(k: int) -> int:
 
 
 @helper
+def centres_per_cloud(graph: Graph) -> int:
+    return len(graph.centre) // len(graph.neighbour)
+
+
+@helper
 def cloud_of(graph: Graph, centre: int) -> int:
-    return centre // (len(graph[1]) // len(graph[0]))
+    return centre // centres_per_cloud(graph)
 
 
 @helper

@@ -11,7 +11,8 @@ QUERIES = 6  # (x_i, x_j - x_i)
 
 @helper
 def gather_queries(graph: Graph, points: Array, first: int, query: Array) -> None:
-    indices, size = graph[2], points.shape[1]
+    indices = graph.indices
+    size = points.shape[1]
     k = indices.shape[1]
     for i in range(len(query) // k):
         cloud = cloud_of(graph, first + i)
@@ -24,7 +25,8 @@ def gather_queries(graph: Graph, points: Array, first: int, query: Array) -> Non
 
 @helper
 def scatter_queries(grad_query: Array, graph: Graph, first: int, grad_points: Array) -> None:
-    indices, size = graph[2], grad_points.shape[1]
+    indices = graph.indices
+    size = grad_points.shape[1]
     k = indices.shape[1]
     for i in range(len(grad_query) // k):
         cloud = cloud_of(graph, first + i)
@@ -50,7 +52,8 @@ def encode(query: Array, key: Array, value: Array, bias: Array, summed: bool, ou
         low, high = _extremes(query, row)
         for c in lanes(width):
             keys = key[row, c]
-            peak, weights, kept = maximum(keys * low, keys * high), splat(0), splat(0.0 if summed else -np.inf)
+            peak = maximum(keys * low, keys * high)
+            weights, kept = splat(0), splat(0.0 if summed else -np.inf)
             for q in range(QUERIES):
                 v = at(q * width + position(c), (q + 1) * width)
                 weight = exp(keys * query[row, q] - peak)
@@ -65,7 +68,8 @@ def encode_backward(
     query: Array, key: Array, value: Array, bias: Array, summed: bool, grad: Array, grad_query: Array
 ) -> None:
     """Replace `grad` by the keys' gradient and `value` by its own. An empty `grad_query` is skipped."""
-    width, every = key.shape[1], at(0, LANES)
+    width = key.shape[1]
+    every = at(0, LANES)
     weight, responses, of_query = on_stack(QUERIES), on_stack(QUERIES), on_stack(QUERIES)
     for row in range(len(key)):
         low, high = _extremes(query, row)
@@ -73,7 +77,8 @@ def encode_backward(
             of_query[q, every] = 0
         for c in lanes(width):
             keys = key[row, c]
-            peak, weights, winner = maximum(keys * low, keys * high), splat(0), splat(0)
+            peak = maximum(keys * low, keys * high)
+            weights, winner = splat(0), splat(0)
             kept = splat(0.0 if summed else -np.inf)
             for q in range(QUERIES):
                 v = at(q * width + position(c), (q + 1) * width)
@@ -82,10 +87,12 @@ def encode_backward(
                 weights += share
                 winner = where(response > kept, q, winner)
                 kept = kept + response if summed else maximum(kept, response)
-            normaliser, of_key = 1 / weights, splat(0)
+            normaliser = 1 / weights
+            of_key = splat(0)
             of_response = grad[row, c]
             for q in range(QUERIES):
-                attention, won = weight[q, every] * normaliser, splat(1) if summed else where(winner == q, 1, 0)
+                attention = weight[q, every] * normaliser
+                won = splat(1) if summed else where(winner == q, 1, 0)
                 value[row, at(q * width + position(c), (q + 1) * width)] = of_response * won * attention
                 of_logit = of_response * normaliser * (won * responses[q, every] - attention * kept)
                 of_key += of_logit * query[row, q]

@@ -32,7 +32,8 @@ def _forward(
 
 @kernel
 def _backward(start: int, stop: int, x: Array, weight: Array, bf16: bool, grad: Array, grad_x: Array) -> Array:
-    panels, grad_weight = pack(weight, bf16), cleared(weight.shape[0], weight.shape[1])
+    panels = pack(weight, bf16)
+    grad_weight = cleared(weight.shape[0], weight.shape[1])
     for first in range(start, stop, 2 * BLOCK):
         rows = slice(first, min(first + 2 * BLOCK, stop))
         if len(grad_x):
@@ -61,7 +62,8 @@ def _fake(x: Tensor, weight: Tensor, *_: Any) -> Tensor:
 
 
 def _gradient(back: Backward, x: Tensor, weight: Tensor, bf16: bool) -> tuple[Tensor, Tensor]:
-    rows, grad_x = rows_of(x), empty(*x.shape) if back.wanted[0] else _NO_TABLE
+    rows = rows_of(x)
+    grad_x = empty(*x.shape) if back.wanted[0] else _NO_TABLE
     args = rows, weight, bf16, rows_of(back.grads[0]), grad_x.flatten(0, -2)
     return grad_x, add_up(launch(_backward, rows.shape[0], *args, grain=_grain(weight)))
 

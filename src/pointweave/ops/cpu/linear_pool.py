@@ -33,16 +33,18 @@ def _keep_best(tile: Array, first: int, sign: Array, out: Array, winners: Array)
 
 @kernel
 def _forward(
-    start: int, stop: int, x: Array, weight: Array, bf16: bool, pooling: Any, out: Array, winners: Array
+    start: int, stop: int, x: Array, weight: Array, bf16: bool, pooling: Pooling, out: Array, winners: Array
 ) -> tuple[int, Array]:
-    (sign, measure), size = pooling, x.shape[1]
-    panels, memory, tally = pack_transposed(weight, bf16), scratch(BLOCK // 2, len(weight)), cleared(4, len(weight))
+    size = x.shape[1]
+    panels = pack_transposed(weight, bf16)
+    memory = scratch(BLOCK // 2, len(weight))
+    tally = cleared(4, len(weight))
     for cloud in range(start, stop):
         for first in range(0, size, len(memory)):
             tile = memory[: size - first]
             matmul(x[cloud][first : first + len(tile)], panels, tile, bf16, False)
-            _keep_best(tile, first, sign, out[cloud], winners[cloud])
-            if measure:
+            _keep_best(tile, first, pooling.sign, out[cloud], winners[cloud])
+            if pooling.measure:
                 tally_tile(tile, (cloud - start) * size + first, tally)
     return (stop - start) * size, tally
 
@@ -66,7 +68,8 @@ def _backward(start: int, stop: int, x: Array, weight: Array, winners: Array, gr
 
 def _pool(x: Tensor, weight: Tensor, sign: Tensor, measure: bool, bf16: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     out, winners = empty(len(x), len(weight)), empty(len(x), len(weight))
-    return out, *measured(measure, launch(_forward, len(x), x, weight, bf16, (sign, measure), out, winners)), winners
+    tallies = launch(_forward, len(x), x, weight, bf16, Pooling(sign, measure), out, winners)
+    return out, *measured(measure, tallies), winners
 
 
 def _fake(x: Tensor, weight: Tensor, sign: Tensor, *_: bool) -> tuple[Tensor, ...]:
@@ -74,10 +77,12 @@ def _fake(x: Tensor, weight: Tensor, sign: Tensor, *_: bool) -> tuple[Tensor, ..
 
 
 def _gradient(back: Backward, x: Tensor, weight: Tensor, *settings: Any) -> tuple[Tensor, Tensor]:
-    (grad, grad_mean, grad_variance, _), (mean, winners) = back.grads, back.kept
+    grad, grad_mean, grad_variance, _ = back.grads
+    mean, winners = back.kept
     rows = rows_of(x).float()
     _, scale, shift = moments_gradient(mean, grad_mean, grad_variance, len(rows))
-    middle, scaled = rows.mean(0), weight * scale[:, None]
+    middle = rows.mean(0)
+    scaled = weight * scale[:, None]
     centred = rows - middle
     with torch.autocast("cpu", enabled=False):
         grad_x = torch.addmm(shift @ weight, centred, weight.T @ scaled).view(x.shape)

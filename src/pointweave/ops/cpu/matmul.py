@@ -82,7 +82,8 @@ def _define_tile(multiply_add: Any) -> Any:
         with builder.if_then(accumulate):
             for r, c, cell in cells:
                 builder.store(out.move(r, c), cell)
-        lefts, rights = [a.pointer(r, depth) for r in rows], builder.bitcast(panel.data, FLOATS.as_pointer())
+        lefts = [a.pointer(r, depth) for r in rows]
+        rights = builder.bitcast(panel.data, FLOATS.as_pointer())
         with cgutils.for_range(builder, panel.rows) as loop:
             first = builder.mul(loop.index, loop.index.type(_VECTORS))
             right = [builder.load(builder.gep(rights, [i]), align=4) for i in _steps(builder, first, _VECTORS)]
@@ -110,7 +111,8 @@ def _transpose_square(context: Any, source: Any, target: Any, row: Any, column: 
     def emit(context: Any, builder: Builder, signature: Any, args: list[Value]) -> None:
         source, target = (_Matrix(context, builder, *pair) for pair in zip(signature.args[:2], args, strict=False))
         row, column = args[2:]
-        square, half = [source.move(r, column) for r in _steps(builder, row, LANES)], LANES // 2
+        square = [source.move(r, column) for r in _steps(builder, row, LANES)]
+        half = LANES // 2
         weaves = [[base + lane // 2 + lane % 2 * LANES for lane in range(LANES)] for base in (0, half)]
         for _ in range(LANES.bit_length() - 1):  # That many perfect shuffles are a transposition.
             square = [simd.shuffle(builder, square[i], square[i + half], w) for i in range(half) for w in weaves]

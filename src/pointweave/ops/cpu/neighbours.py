@@ -38,7 +38,8 @@ def _search_space(start: int, stop: int, query: Array, support: Array, out: Arra
     padded, workspace = make_workspace(support.shape[1], out.shape[2])
     for cloud in range(start // queries, (stop - 1) // queries + 1):
         begin, end = rows_in(cloud, queries, start, stop)
-        axes, distances = transposed(support[cloud]), scratch(1, padded)[0]
+        axes = transposed(support[cloud])
+        distances = scratch(1, padded)[0]
         _scan_space(query[cloud][begin:end], axes, distances, workspace, out[cloud][begin:end])
 
 
@@ -53,7 +54,8 @@ def _lift_support(support: Array, mean: Array, out: Array) -> None:
         squares = splat(0 if row < size else np.inf)
         for c in lanes(width):
             centred = support[row, c] - mean[c] if row < size else splat(0)
-            out[row, c], squares = centred * -2, squares + centred * centred
+            out[row, c] = centred * -2
+            squares += centred * centred
         out[row, width] = total(squares)
 
 
@@ -76,7 +78,9 @@ def _select_rows(distances: Array, workspace: Workspace, out: Array) -> None:
 def _search_features(start: int, stop: int, query: Array, support: Array, out: Array) -> None:
     queries, width = query.shape[1:]
     padded, workspace = make_workspace(support.shape[1], out.shape[2])
-    left, right, strip = scratch(_STRIP, width + 1), scratch(padded, width + 1), scratch(_STRIP, padded)
+    left = scratch(_STRIP, width + 1)
+    right = scratch(padded, width + 1)
+    strip = scratch(_STRIP, padded)
     for cloud in range(start // queries, (stop - 1) // queries + 1):
         mean = cleared(1, width)[0]
         _lift_support(support[cloud], mean, right)
@@ -107,9 +111,12 @@ def _box_distance(boxes: Array, node: int, query: Array, row: int) -> np.float32
 @helper
 def _descend(query: Array, tree: Tree, nearest: Array, pending: Array, reach: Array, out: Array) -> None:
     """Depth first, the nearer child first. `pending` is the stack of nodes, and `reach` their distances."""
-    (axes, order, nodes, boxes), k, found = tree, len(nearest), on_stack(1)[0]
+    axes, order, nodes, boxes = tree
+    k = len(nearest)
+    found = on_stack(1)[0]
     for row in range(len(query)):
-        x, y, z, indices = query[row, 0], query[row, 1], query[row, 2], out[row]
+        x, y, z = query[row, 0], query[row, 1], query[row, 2]
+        indices = out[row]
         for j in range(k):
             nearest[j], indices[j] = np.inf, j
         pending[0], reach[0], depth = 0, 0, 1
@@ -129,14 +136,17 @@ def _descend(query: Array, tree: Tree, nearest: Array, pending: Array, reach: Ar
                 found[at(0, LANES)] = distances = _squared_distances(axes, at(lane, nodes[node, STOP]), x, y, z)
                 nearer = bits(distances < nearest[k - 1])
                 while nearer:
-                    i, nearer = lowest_bit(nearer), nearer & (nearer - 1)
+                    i = lowest_bit(nearer)
+                    nearer &= nearer - 1
                     if found[i] < nearest[k - 1]:
                         insert(found[i], order[lane + i], nearest, indices)
 
 
 @kernel
 def _search_tree(start: int, stop: int, query: Array, tree: Tree, out: Array) -> None:
-    nearest, pending, reach = scratch(1, out.shape[1])[0], np.empty(DEEPEST, np.int32), scratch(1, DEEPEST)[0]
+    nearest = scratch(1, out.shape[1])[0]
+    pending = np.empty(DEEPEST, np.int32)
+    reach = scratch(1, DEEPEST)[0]
     _descend(query[start:stop], tree, nearest, pending, reach, out[start:stop])
 
 

@@ -14,11 +14,12 @@ from pointweave.ops.pooled import moments_gradient
 from pointweave.ops.records import Activation, Moments
 
 MEAN, SCALE, SHIFT = range(3)  # The rows of an activation's table.
-SQUARES = 1  # A tally holds the mean, then the sum of squared deviations, then two rows of working space.
+# A tally's rows: the MEAN, the sum of squared deviations, and two sums over the tile in hand.
+SQUARES, _TILE_SUM, _TILE_SQUARES = range(1, 4)
 
 
 def table_of(activation: Activation, width: int) -> Tensor:
-    table = torch.stack(activation[:3])
+    table = torch.stack([activation.mean, activation.scale, activation.shift])
     check_shapes((table, (3, width)))
     return table
 
@@ -35,7 +36,8 @@ def activate_tile(x: Array, table: Array, slope: float, out: Array) -> None:
 def activate_tile_backward(x: Array, table: Array, slope: float, grad: Array, out: Array, grad_table: Array) -> None:
     for row in range(len(x)):
         for c in lanes(x.shape[1]):
-            centred, g = x[row, c] - table[MEAN, c], grad[row, c]
+            centred = x[row, c] - table[MEAN, c]
+            g = grad[row, c]
             g = where(centred * table[SCALE, c] + table[SHIFT, c] > 0, g, g * slope)
             grad_table[SCALE, c] += g * centred
             grad_table[SHIFT, c] += g
@@ -50,16 +52,16 @@ def tally_tile(x: Array, seen: int, tally: Array) -> None:
     for c in lanes(x.shape[1]):
         if seen == 0:
             tally[MEAN, c] = x[0, c]
-        tally[2, c] = tally[3, c] = splat(0)
+        tally[_TILE_SUM, c] = tally[_TILE_SQUARES, c] = splat(0)
     for row in range(len(x)):
         for c in lanes(x.shape[1]):
             deviation = x[row, c] - tally[MEAN, c]
-            tally[2, c] += deviation
-            tally[3, c] += deviation * deviation
+            tally[_TILE_SUM, c] += deviation
+            tally[_TILE_SQUARES, c] += deviation * deviation
     for c in lanes(x.shape[1]):
-        step = tally[2, c] / (seen + len(x))
+        step = tally[_TILE_SUM, c] / (seen + len(x))
         tally[MEAN, c] += step
-        tally[SQUARES, c] += tally[3, c] - tally[2, c] * step
+        tally[SQUARES, c] += tally[_TILE_SQUARES, c] - tally[_TILE_SUM, c] * step
 
 
 @np.errstate(all="ignore")  # As in torch, an overflow shows in the result.

@@ -66,7 +66,8 @@ def _outermost(points: Array) -> int:
 @partial(helper, fused=False)
 def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, picks: Array) -> None:
     """A new pick can only narrow gaps in the leaves whose box is nearer to it than their widest gap."""
-    (axes, order, nodes, boxes), count = tree, len(leaves)
+    axes, order, nodes, boxes = tree
+    count = len(leaves)
     leaf = chosen = 0
     for node in range(len(nodes)):
         if not nodes[node, CHILD]:
@@ -79,7 +80,8 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
         gap[i] = np.inf
         chosen = i if order[i] == first else chosen
     for pick in range(len(picks)):
-        picks[pick], gap[chosen] = order[chosen], -1
+        picks[pick] = order[chosen]
+        gap[chosen] = -1
         x, y, z = axes[0, chosen], axes[1, chosen], axes[2, chosen]
         widest = splat(-np.inf)
         for c in lanes(count):
@@ -89,15 +91,18 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
             distance = dx * dx + dy * dy + dz * dz
             reached = bits(inside(c) & ((distance < table[_WIDEST, c]) | (distance == 0) | (splat(pick) == 0)))
             while reached:
-                leaf, reached = position(c) + lowest_bit(reached), reached & (reached - 1)
+                leaf = position(c) + lowest_bit(reached)
+                reached &= reached - 1
                 leaves[leaf, _CANDIDATE] = _narrow_gaps(axes, gap, leaves[leaf, START], leaves[leaf, STOP], x, y, z)
                 table[_WIDEST, leaf] = gap[leaves[leaf, _CANDIDATE]]
             widest = maximum(where(inside(c), table[_WIDEST, c], -np.inf), widest)
-        top, chosen = largest(widest), -1
+        top = largest(widest)
+        chosen = -1
         for c in lanes(count):
             tied = bits(inside(c) & (table[_WIDEST, c] == top))
             while tied:
-                candidate, tied = leaves[position(c) + lowest_bit(tied), _CANDIDATE], tied & (tied - 1)
+                candidate = leaves[position(c) + lowest_bit(tied), _CANDIDATE]
+                tied &= tied - 1
                 if chosen < 0 or order[candidate] < order[chosen]:
                     chosen = candidate
 
@@ -106,8 +111,10 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
 def _sample_clouds(start: int, stop: int, points: Array, leaf_size: int, picks: Array) -> None:
     for cloud in range(start, stop):
         tree = build_tree(points[cloud], leaf_size)
-        count = (len(tree[2]) + 1) // 2
-        gap, table, leaves = scratch(1, points.shape[1])[0], scratch(7, count), np.empty((count, 3), np.intp)
+        count = (len(tree.nodes) + 1) // 2
+        gap = scratch(1, points.shape[1])[0]
+        table = scratch(7, count)
+        leaves = np.empty((count, 3), np.intp)
         _sample(tree, _outermost(points[cloud]), gap, table, leaves, picks[cloud])
 
 

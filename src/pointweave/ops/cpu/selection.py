@@ -1,5 +1,7 @@
 """The k smallest of a row of distances, in order; the lowest index wins a tie."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pointweave.ops.cpu.runtime import Array, allocator, helper, scratch
@@ -17,7 +19,14 @@ from pointweave.ops.cpu.simd import (
     where,
 )
 
-Workspace = tuple[Array, ...]
+
+class Workspace(NamedTuple):
+    minima: Array  # Of each strided group of distances.
+    values: Array  # The distances that pass the bound.
+    ranks: Array  # How many of those are smaller than each.
+    passed: Array  # Their indices.
+    places: Array  # The next free place for each rank.
+    nearest: Array  # The indices, sorted.
 
 
 @allocator
@@ -26,10 +35,12 @@ def make_workspace(size: int, k: int) -> tuple[int, Workspace]:
     groups = LANES
     while 2 * groups < 3 * k:
         groups *= 2
-    unit, room = max(groups, 64), 8 * groups
+    unit = max(groups, 64)
+    room = 8 * groups
     padded = -(-size // unit) * unit
-    floats, integers = scratch(3, room), np.empty((3, max(padded + 4, room)), np.uint32)
-    return padded, (floats[0][:groups], floats[1], floats[2], integers[0], integers[1], integers[2])
+    floats = scratch(3, room)
+    integers = np.empty((3, max(padded + 4, room)), np.uint32)
+    return padded, Workspace(floats[0][:groups], floats[1], floats[2], integers[0], integers[1], integers[2])
 
 
 @helper
@@ -58,7 +69,8 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         for group in range(np.uintp(groups)):
             smaller = where(minima[group] < own, smaller + 1, smaller)
         bounds = maximum(where(smaller < k, own, -np.inf), bounds)
-    bound, count = largest(bounds), np.uintp(0)
+    bound = largest(bounds)
+    count = np.uintp(0)
 
     for first in range(0, size, 64):
         word = 0
@@ -67,7 +79,9 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         slot, count = count, count + np.uintp(count_bits(word))
         while True:  # Four at a time, wanted or not, so that the branch is predictable.
             for _ in range(4):
-                passed[slot], word, slot = first + lowest_bit(word), word & (word - 1), slot + np.uintp(1)
+                passed[slot] = first + lowest_bit(word)
+                word &= word - 1
+                slot += np.uintp(1)
             if not word:
                 break
 

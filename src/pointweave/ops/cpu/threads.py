@@ -39,9 +39,8 @@ def _keep_thread_state() -> None:
 
 
 def _for_kernel(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(
-        [_as_array(x) if isinstance(x, Tensor) else _for_kernel(x) if isinstance(x, tuple) else x for x in values]
-    )
+    items = [_as_array(x) if isinstance(x, Tensor) else _for_kernel(x) if isinstance(x, tuple) else x for x in values]
+    return tuple(items) if type(values) is tuple else type(values)(*items)
 
 
 def _as_array(x: Tensor) -> Any:
@@ -53,7 +52,8 @@ def _as_array(x: Tensor) -> Any:
 def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
     """Run a kernel over `rows`, on torch's number of threads but at least `grain` rows each. List what they return.
 
-    Call it with gradients off. Tensors arrive in the kernel as contiguous float32 or int64 arrays.
+    Call it with gradients off. Tensors arrive in the kernel as contiguous float32 or int64 arrays, also
+    inside named tuples.
     """
     global _woke_openmp
     args = _for_kernel(args)
@@ -61,7 +61,8 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
     if parts <= 1:
         return [compiled(0, rows, *args)]
     results: list[Any] = [None] * parts
-    waiting, started, errors = iter(range(parts)), set(), []
+    waiting = iter(range(parts))
+    started, errors = set(), []
     lasting = _openmp and threading.current_thread() is threading.main_thread()  # Others' workers end with them.
 
     def work(_: object) -> None:

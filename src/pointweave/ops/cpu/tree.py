@@ -1,5 +1,7 @@
 """A k-d tree, which lets sampling and neighbour search skip most of a large cloud."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pointweave.ops.cpu.matmul import transposed
@@ -9,8 +11,12 @@ from pointweave.ops.cpu.simd import LANES, at, inside, largest, maximum, splat, 
 START, STOP, CHILD = range(3)  # A node's points, and its first child: 0 for a leaf; the second child comes next.
 DEEPEST = 1024  # Each level halves a box's longest side or its points, and float32 spans 277 powers of two.
 
-# Coordinates (3, N) and original indices (N,) in tree order; nodes (n, 3); their boxes (n, 6), lows then highs.
-Tree = tuple[Array, Array, Array, Array]
+
+class Tree(NamedTuple):
+    axes: Array  # (3, N): the coordinates, in tree order
+    order: Array  # (N,): each point's original index
+    nodes: Array  # (n, 3): START, STOP and CHILD
+    boxes: Array  # (n, 6): each node's lows, then its highs
 
 
 @helper
@@ -32,7 +38,8 @@ def _bound(axes: Array, start: int, stop: int, box: Array) -> int:
 @helper
 def _partition(axes: Array, order: Array, axis: int, middle: float, start: int, stop: int, spare: Array) -> np.intp:
     """Stable, so each leaf keeps its points in their original order, and free of branches."""
-    (spare_axes, spare_order), left, right = spare, np.uintp(start), np.uintp(0)
+    spare_axes, spare_order = spare
+    left, right = np.uintp(start), np.uintp(0)
     for i in range(np.uintp(start), np.uintp(stop)):
         goes_left = np.uintp(axes[axis, i] < middle)
         for coordinate in range(3):
@@ -50,11 +57,14 @@ def _partition(axes: Array, order: Array, axis: int, middle: float, start: int, 
 @allocator
 def build_tree(points: Array, leaf_size: int) -> Tree:
     size = len(points)
-    axes, order = transposed(points), np.empty(size, np.int32)
+    axes = transposed(points)
+    order = np.empty(size, np.int32)
     for i in range(size):
         order[i] = i
     most = 2 * size if size > leaf_size else 1  # The worst case; pages that stay untouched cost nothing.
-    nodes, boxes, spare = np.empty((most, 3), np.int32), scratch(most, 6), (scratch(3, size), np.empty(size, np.int32))
+    nodes = np.empty((most, 3), np.int32)
+    boxes = scratch(most, 6)
+    spare = scratch(3, size), np.empty(size, np.int32)
     nodes[0, START], nodes[0, STOP] = 0, size
     node, count = 0, 1
     while node < count:
@@ -70,4 +80,4 @@ def build_tree(points: Array, leaf_size: int) -> Tree:
             nodes[count + 1, START], nodes[count + 1, STOP] = split, stop
             count += 2
         node += 1
-    return axes, order, nodes[:count], boxes[:count]
+    return Tree(axes, order, nodes[:count], boxes[:count])

@@ -32,7 +32,8 @@ def _gather(neighbour: Value, indices: Value, j: Value, sizes: Value) -> Value:
     total, centres, size, k, width = sizes
     rows, channels, real = _block(total, width)
     index = tl.load(indices + rows * k + j, rows < total, 0)
-    places, valid = (rows // centres * size + index) * width + channels, real & (index >= 0) & (index < size)
+    places = (rows // centres * size + index) * width + channels
+    valid = real & (index >= 0) & (index < size)
     return tl.load(neighbour + places, valid, float("nan")).to(tl.float32), places, valid
 
 
@@ -104,7 +105,8 @@ def _backward(
     mean = _per_channel(through_moments, channels, width)
     scale = _per_channel(through_moments + width, channels, width)
     shift = _per_channel(through_moments + 2 * width, channels, width)
-    of_best, of_own = tl.load(grad + rows * width + channels, real, 0.0).to(tl.float32), tl.zeros_like(own)
+    of_best = tl.load(grad + rows * width + channels, real, 0.0).to(tl.float32)
+    of_own = tl.zeros_like(own)
     for j in range(k):
         theirs, places, reached = _gather(neighbour, indices, j, (total, centres, size, k, width))
         of_edge = tl.where(winner == j, of_best, 0.0)
@@ -119,7 +121,8 @@ def _backward(
 
 def _layout(neighbour: Tensor, indices: Tensor) -> tuple[tuple[int, int], tuple[int, ...]]:
     """The grid, and the sizes that both kernels take."""
-    (clouds, size, width), (_, centres, k) = neighbour.shape, indices.shape
+    clouds, size, width = neighbour.shape
+    _, centres, k = indices.shape
     grid = triton.cdiv(clouds * centres, _ROWS.value), triton.cdiv(width, _CHANNELS.value)
     return grid, (clouds * centres, centres, size, k, width)
 
@@ -130,7 +133,8 @@ def _pool(
     grid, sizes = _layout(neighbour, indices)
     # Deviations are from a typical edge, so that few digits cancel in the variance.
     pivot = neighbour[0, 0].float() + centre[0, 0]
-    out, tallies = unfilled(centre, *centre.shape), unfilled(centre, grid[0], 2, len(sign))
+    out = unfilled(centre, *centre.shape)
+    tallies = unfilled(centre, grid[0], 2, len(sign))
     launch(_forward, grid, neighbour, centre, indices, sign, pivot, out, tallies, *sizes, MEASURE=measure)
     if not measure:
         return out, torch.zeros_like(pivot), torch.zeros_like(pivot)
@@ -141,7 +145,8 @@ def _pool(
 def _gradient(
     back: Backward, neighbour: Tensor, centre: Tensor, indices: Tensor, sign: Tensor, measure: bool
 ) -> tuple[Tensor, Tensor]:
-    (grid, sizes), (grad, grad_mean, grad_variance) = _layout(neighbour, indices), back.grads
+    grid, sizes = _layout(neighbour, indices)
+    grad, grad_mean, grad_variance = back.grads
     table = moments_gradient(back.kept[0], grad_mean, grad_variance, indices.numel())
     grads = unfilled(neighbour, *neighbour.shape).zero_(), unfilled(centre, *centre.shape)
     launch(_backward, grid, neighbour, centre, indices, sign, table, grad, *grads, *sizes, MEASURE=measure)

@@ -36,7 +36,8 @@ def _search(
     SLOTS: tl.constexpr,
 ) -> None:
     """`channels` is the support, transposed to (B, C, N)."""
-    blocks, slots = tl.cdiv(queries, QUERIES), tl.arange(0, SLOTS)[None, :]
+    blocks = tl.cdiv(queries, QUERIES)
+    slots = tl.arange(0, SLOTS)[None, :]
     cloud = (tl.program_id(0) // blocks).to(tl.int64)
     rows = tl.program_id(0) % blocks * QUERIES + tl.arange(0, QUERIES)
     real = (rows < queries)[:, None]
@@ -51,7 +52,8 @@ def _search(
             distances += difference * difference
         bits = distances.to(tl.int32, bitcast=True) & 0x7FFFFFFF  # With no sign, a NaN is the farthest.
         keys = tl.where(columns < size, (bits.to(tl.int64) << 32) | columns.to(tl.int64), _NO_KEY)
-        before, last = nearest, tl.full((QUERIES,), -1, tl.int64)
+        before = nearest
+        last = tl.full((QUERIES,), -1, tl.int64)
         for slot in range(k):
             last = tl.minimum(_next_key(keys, last), _next_key(before, last))
             nearest = tl.where(slots == slot, last[:, None], nearest)
@@ -62,7 +64,8 @@ def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
     if k > _MOST_NEIGHBOURS:
         return reference.knn(query, support, k)
     clouds, queries, width = query.shape
-    out, grid = query.new_empty(clouds, queries, k, dtype=torch.long), (clouds * triton.cdiv(queries, _QUERIES),)
+    out = query.new_empty(clouds, queries, k, dtype=torch.long)
+    grid = (clouds * triton.cdiv(queries, _QUERIES),)
     constants = {"QUERIES": _QUERIES, "TILE": _TILE, "SLOTS": max(triton.next_power_of_2(k), 32), "num_warps": 1}
     launch(_search, grid, query, support.mT, out, queries, support.shape[1], width, k, **constants)
     return out

@@ -23,7 +23,8 @@ def _from_mean(axis: Value, size: Value) -> Value:
 
 @triton.jit(do_not_specialize=["size", "count"])
 def _sample(points: Value, picks: Value, size: Value, count: Value, BLOCK: tl.constexpr) -> None:
-    cloud, rows = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    cloud = tl.program_id(0).to(tl.int64)
+    rows = tl.arange(0, BLOCK)
     points += cloud * size * 3
     real = rows < size
     x = tl.load(points + rows * 3, real, 0.0)
@@ -44,7 +45,8 @@ def farthest_point_sample(points: Tensor, count: int) -> Tensor:
     clouds, size, _ = points.shape
     if size > _MOST_POINTS:
         return reference.farthest_point_sample(points, count)
-    picks, block = points.new_empty(clouds, count, dtype=torch.long), max(triton.next_power_of_2(size), 256)
+    picks = points.new_empty(clouds, count, dtype=torch.long)
+    block = max(triton.next_power_of_2(size), 256)
     # With no product fused into a sum, distances round, and ties break, exactly as in the reference.
     options = {"num_warps": min(block // 256, 16), "enable_fp_fusion": False}
     launch(_sample, (clouds,), points, picks, size, count, BLOCK=block, **options)
