@@ -4,12 +4,23 @@ from copy import deepcopy
 
 import pytest
 import torch
-from ops.cases import ARGUMENTS, CLOUDS, assert_nearest, edges, errors, pooling, results_of, run
+from ops.cases import (
+    ARGUMENTS,
+    CLOUDS,
+    assert_nearest,
+    edges,
+    errors,
+    padded,
+    pooling,
+    results_of,
+    run,
+    unequal_results,
+)
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pointweave import ops
 from pointweave.layers import EdgeConv, sample_first
-from pointweave.ops import fused_attention, reference
+from pointweave.ops import fused_attention, reference, search
 
 cuda = pytest.importorskip("pointweave.ops.cuda", exc_type=ModuleNotFoundError)
 
@@ -21,7 +32,8 @@ def sizes(small, large):
 
 @pytest.fixture(autouse=True)
 def _always_triton(monkeypatch):
-    monkeypatch.setattr(ops, "backend_for", lambda x: cuda)
+    for module in ops, search:
+        monkeypatch.setattr(module, "backend_for", lambda x, **_: cuda)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +68,20 @@ def test_points_that_are_not_finite_still_give_valid_indices(bad, device):
     points[0, ::3, 1] = points[1] = bad
     for indices in ops.knn(points, points, 8), ops.farthest_point_sample(points, 8):
         assert (indices.sort().values.cpu() == torch.arange(8)).all()
+
+
+def test_unequal_clouds_give_what_they_give_on_a_cpu(device):
+    points, lengths = padded([40, 0, 2, 17])
+    found = unequal_results(points.to(device), lengths.to(device))
+    torch.testing.assert_close(found, unequal_results(points, lengths), check_device=False)
+    assert (found[0] >= 0).sum(1).tolist() == [6, 0, 2, 6]
+
+
+def test_the_grid_gives_the_bits_that_it_gives_on_a_cpu(device):
+    points = (torch.randn(2, 500, 3, dtype=torch.float64) + 5e6).round(decimals=1)  # On the voxels' faces.
+    found, wanted = ops.grid_subsample(points.to(device), 0.1), reference.grid_subsample(points, 0.1)
+    assert torch.equal(found.indices.cpu(), wanted.indices)
+    assert torch.equal(found.points.cpu(), wanted.points[:, : found.points.shape[1]])
 
 
 @pytest.mark.parametrize("measure", [True, False])

@@ -119,3 +119,23 @@ def results_of(network, call, *inputs):
 
 def _flat(tensors):
     return torch.cat([x.flatten() for x in tensors])
+
+
+def padded(lengths, width=3, fill=torch.nan):
+    """A batch of clouds of these sizes, and the sizes as a tensor."""
+    batch = torch.randn(len(lengths), max(lengths), width)
+    for cloud, length in zip(batch, lengths, strict=True):
+        cloud[length:] = fill
+    return batch, torch.tensor(lengths)
+
+
+def unequal_results(points, lengths):
+    """Every operator that takes lengths, but for the grid."""
+    picks = ops.farthest_point_sample(points, 6, lengths=lengths)
+    centres, counts = ops.take(points, picks), lengths.clamp_max(6)
+    return (
+        picks,
+        ops.knn(centres, points, 4, lengths=lengths, query_lengths=counts),
+        ops.ball_query(centres, points, 1.0, 4, lengths=lengths, query_lengths=counts),
+        ops.interpolate(centres, centres, points, lengths=counts, fine_lengths=lengths),
+    )

@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 import torch
 from models.variants import TASKS, clouds, make
-from ops.cases import ARGUMENTS, errors, results_of, run
+from ops.cases import ARGUMENTS, errors, padded, results_of, run, unequal_results
 from torch._dynamo.testing import AotEagerAndRecordGraphs
 
 from pointweave import ops
@@ -49,6 +49,8 @@ def test_every_operator_passes_opcheck(monkeypatch):
         ops.linear(*ARGUMENTS["linear"](2, 17, 5)[:2])
         ops.interpolate(torch.randn(2, 6, 5, requires_grad=True), points[:, :6], points)
         ops.farthest_point_sample(points, 4)
+        ops.ball_query(points, points, 1.0, 4, lengths=torch.tensor([17, 3]))
+        ops.grid_subsample(points, 1.0)
         with torch.no_grad():
             ops.linear(*ARGUMENTS["linear"](2, 17, 5))
     for operator, arguments in calls.seen:
@@ -85,3 +87,24 @@ def test_an_exported_graph_holds_none_of_our_operators(strict):
     program = torch.export.export(layer, (x,), strict=strict)
     assert not operators_in(program.graph)
     torch.testing.assert_close(program.module()(x), layer(x))
+
+
+def test_unequal_clouds_compile_whole_and_export():
+    class Unequal(torch.nn.Module):
+        def forward(self, points, lengths):
+            return unequal_results(points, lengths)
+
+    compiled = torch.compile(Unequal(), fullgraph=True, backend="aot_eager")
+    program = torch.export.export(Unequal(), padded([20, 9, 9]))
+    assert not operators_in(program.graph)
+    inputs = padded([2, 20, 11])
+    for call in compiled, program.module():
+        torch.testing.assert_close(call(*inputs), unequal_results(*inputs))
+
+
+def test_the_grid_runs_in_compiled_code():
+    def pool(points):
+        return ops.pool_voxels(points, ops.grid_subsample(points, 1.0))
+
+    points = torch.randn(2, 50, 3)
+    torch.testing.assert_close(torch.compile(pool, backend="aot_eager")(points), ops.grid_subsample(points, 1.0).points)

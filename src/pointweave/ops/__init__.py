@@ -2,16 +2,22 @@
 
 Each runs as a Numba kernel, as a Triton kernel, or as its plain PyTorch form in `reference`. `backends` chooses, and
 nothing outside this package knows which.
+
+Clouds of unequal size are padded at the end to one N, with any values, and `lengths` (B,) gives their true sizes.
+An index is -1 where there is no result.
 """
+
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from pointweave.ops import cpu, fused_attention
+from pointweave.ops import cpu, fused_attention, reference
 from pointweave.ops.backends import backend_for, is_exporting
-from pointweave.ops.library import Operator, register
-from pointweave.ops.records import Activation, Edges, Moments, Pooled, Pooling
+from pointweave.ops.checks import check_shapes
+from pointweave.ops.records import Activation, Edges, Moments, Pooled, Pooling, Voxels
 from pointweave.ops.reference import take
+from pointweave.ops.search import ball_query, farthest_point_sample, grid_subsample, knn
 
 __all__ = [
     "Activation",
@@ -19,10 +25,13 @@ __all__ = [
     "Moments",
     "Pooled",
     "Pooling",
+    "Voxels",
     "activate",
     "attend_edges",
+    "ball_query",
     "farthest_point_sample",
     "global_pool",
+    "grid_subsample",
     "has_native_bf16",
     "interpolate",
     "join",
@@ -35,28 +44,9 @@ __all__ = [
     "pool_edges",
     "pool_encoded_edges",
     "pool_linear",
+    "pool_voxels",
     "take",
 ]
-
-
-def _sample(points: Tensor, count: int) -> Tensor:
-    return backend_for(points).farthest_point_sample(points, count)
-
-
-def _search(query: Tensor, support: Tensor, k: int) -> Tensor:
-    return backend_for(query).knn(query, support, k).contiguous()
-
-
-# These two are operators on every back end, so that a compiler never unrolls the reference's loop or rounds otherwise.
-_whole_sample = register(
-    "farthest_point_sample", Operator(_sample, lambda x, count: x.new_empty(x.shape[0], count, dtype=torch.long))
-)
-_whole_search = register("knn", Operator(_search, lambda x, _, k: x.new_empty(*x.shape[:2], k, dtype=torch.long)))
-
-
-def _searchable(points: Tensor) -> Tensor:
-    """In at least float32: in bf16, almost half of all neighbour sets come out wrong."""
-    return points.detach().to(torch.promote_types(points.dtype, torch.float32))
 
 
 def has_native_bf16(device: torch.device) -> bool:
@@ -67,35 +57,26 @@ def has_native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and cpu.NATIVE_BF16
 
 
-def farthest_point_sample(points: Tensor, count: int) -> Tensor:
-    """Indices (B, count) of well-spread points among `points` (B, N, 3), each the farthest from those before it.
-
-    It begins at the point farthest from the centroid, so the points' order does not matter.
-    No index repeats, and the lowest wins a tie. A prefix of the result is the result for a smaller count.
-    """
-    if points.dim() != 3 or points.shape[2] != 3 or not 1 <= count <= points.shape[1]:
-        raise ValueError(f"cannot sample {count} of points shaped {tuple(points.shape)}: need (B, N >= count, 3)")
-    return (_sample if is_exporting() else _whole_sample)(_searchable(points), count)
-
-
-def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
-    """Indices (B, M, k) into `support` (B, N, C) of the neighbours of each `query` (B, M, C), nearest first.
-
-    With fewer than k support points, all N are returned.
-    """
-    if query.dim() != 3 or support.dim() != 3 or query.shape[::2] != support.shape[::2] or min(k, support.shape[1]) < 1:
-        raise ValueError(f"need (B, M, C), (B, N > 0, C), k > 0, not {tuple(query.shape)}, {tuple(support.shape)}, {k}")
-    query = _searchable(query)
-    search = _search if is_exporting() else _whole_search
-    return search(query, support.detach().to(query.dtype), min(k, support.shape[1]))
-
-
-def interpolate(features: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
+def interpolate(
+    features: Tensor, coarse: Tensor, fine: Tensor, *, lengths: Tensor | None = None, fine_lengths: Tensor | None = None
+) -> Tensor:
     """Carry `features` (B, M, C) from the points `coarse` (B, M, 3) to the points `fine` (B, N, 3).
 
     Each fine point takes the mean of its three nearest coarse points, weighted by inverse squared distance.
+    `lengths` are those of `coarse`. Fine points that are padding, or whose coarse cloud is empty, get zeros.
     """
-    return backend_for(features).interpolate(features, knn(fine, coarse, 3), coarse, fine)
+    indices = knn(fine, coarse, 3, lengths=lengths, query_lengths=fine_lengths)
+    padded = lengths is not None or fine_lengths is not None
+    return backend_for(features).interpolate(features, indices, coarse, fine, padded)
+
+
+def pool_voxels(features: Tensor, voxels: Voxels, reduce: Literal["mean", "sum", "max", "min"] = "mean") -> Tensor:
+    """Reduce the points' `features` (B, N, C) over each voxel, to (B, V, C). Rows of padding are zero."""
+    names = {"mean": "mean", "sum": "sum", "max": "amax", "min": "amin"}
+    if reduce not in names:
+        raise ValueError(f"cannot reduce by {reduce!r}: choose mean, sum, max or min")
+    check_shapes((features, (*voxels.indices.shape, features.shape[-1])))
+    return reference.pool_voxels(features, voxels, names[reduce])
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:

@@ -33,12 +33,13 @@ def is_exporting() -> bool:
     return (_CAN_EXPORT and torch.compiler.is_exporting()) or torch.jit.is_tracing()
 
 
-def backend_for(x: Tensor) -> ModuleType:
+def backend_for(x: Tensor, *, float64: bool = False) -> ModuleType:
+    """`float64` says that the operator has a CPU kernel for that type too."""
     if SETTING == "reference" or is_exporting() or x.numel() == 0:
         return reference
     if x.is_cpu:
         autocast = x.dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu")
-        return cpu if x.dtype == torch.float32 or autocast else reference
+        return cpu if x.dtype == torch.float32 or autocast or (float64 and x.dtype == torch.float64) else reference
     if TRITON and x.is_cuda and x.dtype != torch.float64:
         from pointweave.ops import cuda
 

@@ -45,4 +45,13 @@ class Pooling(NamedTuple):
     measure: bool  # also take the moments over all edges
 
 
+class Voxels(NamedTuple):
+    """The occupied voxels of each cloud, sorted by x, then y, then z. Rows past a cloud's length are zero."""
+
+    points: Tensor  # (B, V, 3): the mean of each voxel's points
+    lengths: Tensor  # (B,): how many voxels each cloud has
+    counts: Tensor  # (B, V): how many points each voxel has
+    indices: Tensor  # (B, N), into V: each point's voxel, or -1 for padding and for points that are not finite
+
+
 Pooled = tuple[Tensor, Moments | None]

@@ -4,15 +4,29 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointweave.ops.records import NARROW, Activation, Edges, Moments, Pooled, Pooling
+from pointweave.ops.records import NARROW, Activation, Edges, Moments, Pooled, Pooling, Voxels
 
 NEAREST = 1e-8  # The floor under a squared distance, before it is inverted.
+VOXEL_STEPS = 2.0**32  # A place in a voxel is a whole number of these steps, so that sums are exact in any order.
 
 
 def take(values: Tensor, indices: Tensor) -> Tensor:
     """Rows of each cloud: (B, N, C) and (B, ...) give (B, ..., C)."""
     clouds = torch.arange(values.shape[0], device=values.device).view(-1, *[1] * (indices.dim() - 1))
     return values[clouds, indices]
+
+
+def _real(rows: Tensor, lengths: Tensor) -> Tensor:
+    """(B, N, 1): which of `rows` (B, N, ...) are not padding."""
+    return (torch.arange(rows.shape[1], device=rows.device) < lengths[:, None])[..., None]
+
+
+def _widened(x: Tensor) -> Tensor:
+    return x if x.is_mps else x.double()
+
+
+def _mean(points: Tensor, lengths: Tensor) -> Tensor:
+    return points.where(_real(points, lengths), 0).sum(1, keepdim=True) / lengths.clamp_min(1)[:, None, None]
 
 
 def _squared_distances(axes: Tensor, other: Tensor) -> Tensor:
@@ -22,10 +36,12 @@ def _squared_distances(axes: Tensor, other: Tensor) -> Tensor:
     return x + y + z  # Spelled out, so that every back end rounds alike and so breaks ties alike.
 
 
-def farthest_point_sample(points: Tensor, count: int) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = None) -> Tensor:
     """A point's gap is its squared distance to the sample. Once picked, it holds its turn instead: -count up to -1."""
+    if lengths is not None:  # Copies of the first point lose every tie, so they are picked last.
+        points = points.where(_real(points, lengths), points[:, :1])
     axes = points.mT.contiguous()
-    centroid = axes.to(points.dtype if points.is_mps else torch.float64).mean(2, keepdim=True)
+    centroid = _widened(axes).mean(2, keepdim=True) if lengths is None else _mean(_widened(points), lengths).mT
     first = _squared_distances(axes, centroid.to(points.dtype)).argmax(2, keepdim=True)
 
     def step(turn: Tensor, pick: Tensor, gap: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -38,20 +54,94 @@ def farthest_point_sample(points: Tensor, count: int) -> Tensor:
     else:
         for _ in range(count):
             state = step(*state)
-    return state[2][:, 0].topk(count, largest=False).indices
+    *_, turns = state
+    picks = turns[:, 0].topk(count, largest=False).indices
+    return picks if lengths is None else picks.where(picks < lengths[:, None], -1)
 
 
-def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
-    middle = support.mean(1, keepdim=True)  # The expanded square loses its digits far from the origin.
+def knn(
+    query: Tensor, support: Tensor, k: int, lengths: Tensor | None = None, query_lengths: Tensor | None = None
+) -> Tensor:
+    # The expanded square loses its digits far from the origin.
+    middle = support.mean(1, keepdim=True) if lengths is None else _mean(support, lengths)
     query, support = query - middle, support - middle
     with torch.autocast(query.device.type, enabled=False):
         distances = support.square().sum(-1)[:, None] - 2 * query @ support.mT
-    return distances.topk(k, largest=False).indices
+    if lengths is not None:
+        distances = distances.where(_real(support, lengths).mT, torch.inf)
+    indices = distances.topk(k, largest=False).indices
+    if lengths is not None:
+        indices = indices.where(indices < lengths[:, None, None], -1)
+    return indices if query_lengths is None else indices.where(_real(query, query_lengths), -1)
 
 
-def interpolate(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor) -> Tensor:
-    weights = 1 / (take(coarse, indices) - fine[:, :, None]).square().sum(-1, keepdim=True).clamp_min(NEAREST)
-    return (take(features, indices) * (weights / weights.sum(2, keepdim=True))).sum(2)
+def ball_query(
+    query: Tensor,
+    support: Tensor,
+    radius: float,
+    k: int,
+    lengths: Tensor | None = None,
+    query_lengths: Tensor | None = None,
+) -> Tensor:
+    """From differences: the expanded square is too coarse for a small ball in a large cloud."""
+    x, y, z = (query[:, :, None, axis] - support[:, None, :, axis] for axis in range(3))
+    distances = x * x + y * y + z * z
+    if lengths is not None:
+        distances = distances.where(_real(support, lengths).mT, torch.inf)
+    if query_lengths is not None:
+        distances = distances.where(_real(query, query_lengths), torch.inf)
+    nearest, indices = distances.topk(k, largest=False)
+    return indices.where(nearest <= radius * radius, -1)
+
+
+def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -> Voxels:
+    """With room for a voxel a point, so that no shape depends on the values."""
+    real = points.isfinite().all(2, keepdim=True)
+    if lengths is not None:
+        real = real & _real(points, lengths)
+    wide = _widened(points).where(real, 0)
+    scaled = wide / wide.new_full((), size)  # Given a plain number, CUDA would multiply by its inverse.
+    cells = scaled.floor()
+    indices = _rank_rows(cells.where(real, torch.inf)).where(real[..., 0], -1)
+    counts = _reduce_rows(torch.ones_like(indices)[..., None], indices, points.shape[1], "sum")
+    steps = _reduce_rows(((scaled - cells) * VOXEL_STEPS).long(), indices, points.shape[1], "sum")
+    corners = _reduce_rows(cells, indices, points.shape[1], "amax")
+    means = (corners + steps.to(wide.dtype) / (counts.clamp_min(1).to(wide.dtype) * VOXEL_STEPS)) * size
+    return Voxels(means.to(points.dtype), indices.amax(1) + 1, counts[..., 0], indices)
+
+
+def _rank_rows(rows: Tensor) -> Tensor:
+    """(B, N): the place of each of `rows` (B, N, 3) among its cloud's distinct rows, sorted."""
+    order = rows[..., 2].argsort(stable=True)
+    for axis in 1, 0:
+        order = order.gather(1, rows[..., axis].gather(1, order).argsort(stable=True))
+    ordered = take(rows, order)
+    ranks = F.pad((ordered[:, 1:] != ordered[:, :-1]).any(2).cumsum(1), (1, 0))
+    return ranks.scatter(1, order, ranks)
+
+
+def _reduce_rows(values: Tensor, indices: Tensor, size: int, reduce: str) -> Tensor:
+    """(B, size, C): the rows of `values` (B, N, C) that share an index, as one. Those at -1 are left out."""
+    out = values.new_zeros(values.shape[0], size + 1, values.shape[2])
+    rows = (indices + 1)[..., None].expand_as(values)
+    return out.scatter_reduce(1, rows, values, reduce, include_self=False)[:, 1:]
+
+
+def pool_voxels(features: Tensor, voxels: Voxels, reduce: str) -> Tensor:
+    features = features.where(voxels.indices[..., None] >= 0, 0)  # Or NaN in the padding would have a NaN gradient.
+    return _reduce_rows(features, voxels.indices, voxels.points.shape[1], reduce)
+
+
+def interpolate(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor, padded: bool = False) -> Tensor:
+    """With `padded`, indices may be -1."""
+    offsets, values = take(coarse, indices) - fine[:, :, None], take(features, indices)
+    if padded:  # Padding may hold NaN, which a weight of zero would not remove.
+        found = indices[..., None] >= 0
+        offsets, values = offsets.where(found, 1), values.where(found, 0)
+    weights = 1 / offsets.square().sum(-1, keepdim=True).clamp_min(NEAREST)
+    if padded:
+        weights = weights.where(found | ~found[:, :, :1], 0)  # With no neighbour at all, the mean is of zeros.
+    return (values * (weights / weights.sum(2, keepdim=True))).sum(2)
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:

@@ -1,13 +1,16 @@
-"""k nearest neighbours, in float32: by brute force in space and in feature space, and by tree in large clouds."""
+"""k nearest neighbours, in float32: by brute force in space and in feature space, and by tree in large clouds.
 
-from typing import Any
+A ball query is the same search, with a limit on the squared distance.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack_transposed, transposed
-from pointweave.ops.cpu.runtime import Array, cleared, helper, kernel, rows_in, scratch
+from pointweave.ops.cpu.runtime import Array, cleared, helper, kernel, lengths_of, rows_in, scratch
 from pointweave.ops.cpu.selection import Workspace, insert, make_workspace, select
 from pointweave.ops.cpu.simd import LANES, at, bits, inside, lanes, lowest_bit, on_stack, splat, total, where
 from pointweave.ops.cpu.threads import launch
@@ -17,6 +20,18 @@ _LEAF_SIZE = 64
 _STRIP = BLOCK // 2
 
 
+class _Padded(NamedTuple):
+    points: Array  # (B, N, C)
+    lengths: Array  # (B,)
+
+
+@helper
+def _rows_to_search(query: _Padded, support: _Padded, cloud: int, start: int, stop: int) -> tuple[int, int]:
+    """A cloud's share of a range of all queries, less its padding. With no support, it has none."""
+    begin, end = rows_in(cloud, query.points.shape[1], start, stop)
+    return begin, min(end, query.lengths[cloud]) if support.lengths[cloud] else begin
+
+
 @helper
 def _squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any:
     dx, dy, dz = axes[0, c] - x, axes[1, c] - y, axes[2, c] - z
@@ -24,23 +39,26 @@ def _squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any
 
 
 @helper
-def _scan_space(query: Array, axes: Array, distances: Array, workspace: Workspace, out: Array) -> None:
+def _scan_space(
+    query: Array, axes: Array, limit: np.float32, distances: Array, workspace: Workspace, out: Array
+) -> None:
     for row in range(len(query)):
         x, y, z = query[row, 0], query[row, 1], query[row, 2]
         for lane in range(0, len(distances), LANES):
             distances[at(lane, lane + LANES)] = _squared_distances(axes, at(lane, axes.shape[1]), x, y, z)
-        select(distances, workspace, out[row])
+        select(distances, limit, workspace, out[row][: axes.shape[1]])
 
 
 @kernel
-def _search_space(start: int, stop: int, query: Array, support: Array, out: Array) -> None:
-    queries = query.shape[1]
-    padded, workspace = make_workspace(support.shape[1], out.shape[2])
+def _search_space(start: int, stop: int, query: _Padded, support: _Padded, limit: np.float32, out: Array) -> None:
+    _, queries, k = out.shape
     for cloud in range(start // queries, (stop - 1) // queries + 1):
-        begin, end = rows_in(cloud, queries, start, stop)
-        axes = transposed(support[cloud])
-        distances = scratch(1, padded)[0]
-        _scan_space(query[cloud][begin:end], axes, distances, workspace, out[cloud][begin:end])
+        begin, end = _rows_to_search(query, support, cloud, start, stop)
+        if begin < end:
+            padded, workspace = make_workspace(support.lengths[cloud], k)
+            axes = transposed(support.points[cloud][: support.lengths[cloud]])
+            distances = scratch(1, padded)[0]
+            _scan_space(query.points[cloud][begin:end], axes, limit, distances, workspace, out[cloud][begin:end])
 
 
 @helper
@@ -69,28 +87,28 @@ def _lift_queries(query: Array, mean: Array, out: Array) -> None:
 
 
 @helper
-def _select_rows(distances: Array, workspace: Workspace, out: Array) -> None:
+def _select_rows(distances: Array, size: int, workspace: Workspace, out: Array) -> None:
     for row in range(len(out)):
-        select(distances[row], workspace, out[row])
+        select(distances[row], np.float32(np.inf), workspace, out[row][:size])
 
 
 @kernel
-def _search_features(start: int, stop: int, query: Array, support: Array, out: Array) -> None:
-    queries, width = query.shape[1:]
-    padded, workspace = make_workspace(support.shape[1], out.shape[2])
-    left = scratch(_STRIP, width + 1)
-    right = scratch(padded, width + 1)
+def _search_features(start: int, stop: int, query: _Padded, support: _Padded, out: Array) -> None:
+    queries, width = query.points.shape[1:]
+    padded, workspace = make_workspace(support.points.shape[1], out.shape[2])
+    left, right = scratch(_STRIP, width + 1), scratch(padded, width + 1)
     strip = scratch(_STRIP, padded)
     for cloud in range(start // queries, (stop - 1) // queries + 1):
+        begin, end = _rows_to_search(query, support, cloud, start, stop)
+        size = support.lengths[cloud]
         mean = cleared(1, width)[0]
-        _lift_support(support[cloud], mean, right)
+        _lift_support(support.points[cloud][:size], mean, right)
         panels = pack_transposed(right, False)
-        begin, end = rows_in(cloud, queries, start, stop)
         for first in range(begin, end, _STRIP):
             count = min(_STRIP, end - first)
-            _lift_queries(query[cloud][first : first + count], mean, left)
+            _lift_queries(query.points[cloud][first : first + count], mean, left)
             matmul(left[:count], panels, strip[:count], False, False)
-            _select_rows(strip, workspace, out[cloud][first : first + count])
+            _select_rows(strip, size, workspace, out[cloud][first : first + count])
 
 
 @kernel
@@ -109,16 +127,20 @@ def _box_distance(boxes: Array, node: int, query: Array, row: int) -> np.float32
 
 
 @helper
-def _descend(query: Array, tree: Tree, nearest: Array, pending: Array, reach: Array, out: Array) -> None:
+def _descend(
+    query: Array, tree: Tree, limit: np.float32, nearest: Array, pending: Array, reach: Array, out: Array
+) -> None:
     """Depth first, the nearer child first. `pending` is the stack of nodes, and `reach` their distances."""
     axes, order, nodes, boxes = tree
     k = len(nearest)
+    beyond = np.nextafter(limit, np.float32(np.inf))
     found = on_stack(1)[0]
     for row in range(len(query)):
         x, y, z = query[row, 0], query[row, 1], query[row, 2]
-        indices = out[row]
+        indices = out[row][:k]
         for j in range(k):
-            nearest[j], indices[j] = np.inf, j
+            # With no limit, even a query that is not a number gets valid indices.
+            nearest[j], indices[j] = beyond, -1 if limit < np.inf else j
         pending[0], reach[0], depth = 0, 0, 1
         while depth:
             depth -= 1
@@ -143,21 +165,46 @@ def _descend(query: Array, tree: Tree, nearest: Array, pending: Array, reach: Ar
 
 
 @kernel
-def _search_tree(start: int, stop: int, query: Array, tree: Tree, out: Array) -> None:
-    nearest = scratch(1, out.shape[1])[0]
+def _search_tree(start: int, stop: int, query: Array, tree: Tree, limit: np.float32, out: Array) -> None:
+    nearest = scratch(1, min(out.shape[1], len(tree.order)))[0]
     pending = np.empty(DEEPEST, np.int32)
     reach = scratch(1, DEEPEST)[0]
-    _descend(query[start:stop], tree, nearest, pending, reach, out[start:stop])
+    _descend(query[start:stop], tree, limit, nearest, pending, reach, out[start:stop])
 
 
-def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
+def _search(
+    query: Tensor, support: Tensor, radius: float, k: int, lengths: Tensor | None, query_lengths: Tensor | None
+) -> Tensor:
     clouds, queries, width = query.shape
+    limit = np.float32(radius * radius)
     out = query.new_empty(clouds, queries, k, dtype=torch.long)
-    if width == 3 and support.shape[1] > 8192 and queries > 512:
-        for cloud in range(clouds):
-            [tree] = launch(_plant, 1, support[cloud])
-            launch(_search_tree, queries, query[cloud], tree, out[cloud])
+    if lengths is not None or query_lengths is not None:
+        out.fill_(-1)
+    sizes, query_sizes = lengths_of(support, lengths), lengths_of(query, query_lengths)
+    batches = _Padded(query, query_sizes), _Padded(support, sizes)
+    if width != 3:
+        launch(_search_features, clouds * queries, *batches, out, grain=128)
+    elif support.shape[1] <= 8192 or queries <= 512:
+        launch(_search_space, clouds * queries, *batches, limit, out, grain=128)
     else:
-        search = _search_space if width == 3 else _search_features
-        launch(search, clouds * queries, query, support, out, grain=128)
+        for cloud in np.flatnonzero(sizes).tolist():
+            [tree] = launch(_plant, 1, support[cloud, : sizes[cloud]])
+            launch(_search_tree, int(query_sizes[cloud]), query[cloud], tree, limit, out[cloud])
     return out
+
+
+def knn(
+    query: Tensor, support: Tensor, k: int, lengths: Tensor | None = None, query_lengths: Tensor | None = None
+) -> Tensor:
+    return _search(query, support, np.inf, k, lengths, query_lengths)
+
+
+def ball_query(
+    query: Tensor,
+    support: Tensor,
+    radius: float,
+    k: int,
+    lengths: Tensor | None = None,
+    query_lengths: Tensor | None = None,
+) -> Tensor:
+    return _search(query, support, radius, k, lengths, query_lengths)

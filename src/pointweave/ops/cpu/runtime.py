@@ -93,6 +93,11 @@ def rows_in(cloud: int, size: int, start: int, stop: int) -> tuple[int, int]:
     return max(start - cloud * size, 0), min(stop - cloud * size, size)
 
 
+def lengths_of(points: Tensor, lengths: Tensor | None) -> Array:
+    """How many of each cloud's rows are points, and not padding."""
+    return np.array([points.shape[1]] * points.shape[0] if lengths is None else lengths.tolist(), np.int64)
+
+
 def rows_of(x: Tensor) -> Tensor:
     return x.reshape(-1, x.shape[-1])
 

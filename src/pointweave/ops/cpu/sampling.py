@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave.ops.cpu.runtime import Array, helper, kernel, scratch
+from pointweave.ops.cpu.runtime import Array, helper, kernel, lengths_of, scratch
 from pointweave.ops.cpu.simd import (
     LANES,
     at,
@@ -108,20 +108,23 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
 
 
 @partial(kernel, fused=False)
-def _sample_clouds(start: int, stop: int, points: Array, leaf_size: int, picks: Array) -> None:
+def _sample_clouds(start: int, stop: int, points: Array, lengths: Array, leaf_size: int, picks: Array) -> None:
     for cloud in range(start, stop):
-        tree = build_tree(points[cloud], leaf_size)
+        own = points[cloud][: lengths[cloud]]
+        if not len(own):
+            continue
+        tree = build_tree(own, leaf_size)
         count = (len(tree.nodes) + 1) // 2
-        gap = scratch(1, points.shape[1])[0]
+        gap = scratch(1, len(own))[0]
         table = scratch(7, count)
         leaves = np.empty((count, 3), np.intp)
-        _sample(tree, _outermost(points[cloud]), gap, table, leaves, picks[cloud])
+        _sample(tree, _outermost(own), gap, table, leaves, picks[cloud][: len(own)])
 
 
-def farthest_point_sample(points: Tensor, count: int) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = None) -> Tensor:
     clouds, size, _ = points.shape
     # A pick costs a look at every leaf and at the points of a few. A tree repays its making only over many picks.
     leaf_size = size if size <= 4096 or count <= 128 else max(4 * math.isqrt(size), size * 16 // count)
-    picks = points.new_empty(clouds, count, dtype=torch.long)
-    launch(_sample_clouds, clouds, points, leaf_size, picks)
+    picks = points.new_full((clouds, count), -1, dtype=torch.long)
+    launch(_sample_clouds, clouds, points, lengths_of(points, lengths), leaf_size, picks)
     return picks

@@ -54,8 +54,11 @@ def insert(distance: float, index: int, distances: Array, indices: Array) -> Non
 
 
 @helper
-def select(distances: Array, workspace: Workspace, out: Array) -> None:
-    """No heap and few branches: the k-th smallest of some strided minima is a bound that few distances pass."""
+def select(distances: Array, limit: np.float32, workspace: Workspace, out: Array) -> None:
+    """No heap and few branches: the k-th smallest of some strided minima is a bound that few distances pass.
+
+    Distances over `limit` are left out, and -1 takes their places.
+    """
     minima, values, ranks, passed, places, nearest = workspace
     size, groups, k = len(distances), len(minima), len(out)
     for group in range(0, groups, LANES):
@@ -69,7 +72,7 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         for group in range(np.uintp(groups)):
             smaller = where(minima[group] < own, smaller + 1, smaller)
         bounds = maximum(where(smaller < k, own, -np.inf), bounds)
-    bound = largest(bounds)
+    bound = min(largest(bounds), limit)
     count = np.uintp(0)
 
     for first in range(0, size, 64):
@@ -104,4 +107,4 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         nearest[places[rank]] = passed[i]
         places[rank] += 1
     for j in range(k):
-        out[j] = nearest[j]
+        out[j] = np.intp(nearest[j]) if j < np.intp(count) else -1

@@ -6,7 +6,9 @@ from pointweave.ops.cuda.sampling import farthest_point_sample
 from pointweave.ops.reference import (
     activate,
     attend_edges,
+    ball_query,
     global_pool,
+    grid_subsample,
     interpolate,
     join,
     linear,
@@ -20,8 +22,10 @@ from pointweave.ops.reference import (
 __all__ = [
     "activate",
     "attend_edges",
+    "ball_query",
     "farthest_point_sample",
     "global_pool",
+    "grid_subsample",
     "interpolate",
     "join",
     "knn",

@@ -60,9 +60,11 @@ def _search(
     tl.store(out + places * k + slots, nearest & 0x7FFFFFFF, real & (slots < k))
 
 
-def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
-    if k > _MOST_NEIGHBOURS:
-        return reference.knn(query, support, k)
+def knn(
+    query: Tensor, support: Tensor, k: int, lengths: Tensor | None = None, query_lengths: Tensor | None = None
+) -> Tensor:
+    if k > _MOST_NEIGHBOURS or lengths is not None or query_lengths is not None:
+        return reference.knn(query, support, k, lengths, query_lengths)
     clouds, queries, width = query.shape
     out = query.new_empty(clouds, queries, k, dtype=torch.long)
     grid = (clouds * triton.cdiv(queries, _QUERIES),)

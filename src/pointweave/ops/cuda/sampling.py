@@ -41,10 +41,10 @@ def _sample(points: Value, picks: Value, size: Value, count: Value, BLOCK: tl.co
         pick = tl.argmax(gap, 0)
 
 
-def farthest_point_sample(points: Tensor, count: int) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = None) -> Tensor:
     clouds, size, _ = points.shape
-    if size > _MOST_POINTS:
-        return reference.farthest_point_sample(points, count)
+    if size > _MOST_POINTS or lengths is not None:
+        return reference.farthest_point_sample(points, count, lengths)
     picks = points.new_empty(clouds, count, dtype=torch.long)
     block = max(triton.next_power_of_2(size), 256)
     # With no product fused into a sum, distances round, and ties break, exactly as in the reference.
