@@ -3,7 +3,7 @@
 A ball query is the same search, with a limit on the squared distance.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,18 +18,6 @@ from pointweave.ops.cpu.tree import CHILD, DEEPEST, START, STOP, Tree, build_tre
 
 _LEAF_SIZE = 64
 _STRIP = BLOCK // 2
-
-
-class _Padded(NamedTuple):
-    points: Array  # (B, N, C)
-    lengths: Array  # (B,)
-
-
-@helper
-def _rows_to_search(query: _Padded, support: _Padded, cloud: int, start: int, stop: int) -> tuple[int, int]:
-    """A cloud's share of a range of all queries, less its padding. With no support, it has none."""
-    begin, end = rows_in(cloud, query.points.shape[1], start, stop)
-    return begin, min(end, query.lengths[cloud]) if support.lengths[cloud] else begin
 
 
 @helper
@@ -50,15 +38,18 @@ def _scan_space(
 
 
 @kernel
-def _search_space(start: int, stop: int, query: _Padded, support: _Padded, limit: np.float32, out: Array) -> None:
+def _search_space(
+    start: int, stop: int, query: Array, support: Array, lengths: Array, query_lengths: Array, limit: float, out: Array
+) -> None:
     _, queries, k = out.shape
     for cloud in range(start // queries, (stop - 1) // queries + 1):
-        begin, end = _rows_to_search(query, support, cloud, start, stop)
-        if begin < end:
-            padded, workspace = make_workspace(support.lengths[cloud], k)
-            axes = transposed(support.points[cloud][: support.lengths[cloud]])
+        begin, end = rows_in(cloud, queries, start, stop)
+        end = min(end, query_lengths[cloud])
+        if begin < end and lengths[cloud]:
+            padded, workspace = make_workspace(lengths[cloud], k)
+            axes = transposed(support[cloud][: lengths[cloud]])
             distances = scratch(1, padded)[0]
-            _scan_space(query.points[cloud][begin:end], axes, limit, distances, workspace, out[cloud][begin:end])
+            _scan_space(query[cloud][begin:end], axes, np.float32(limit), distances, workspace, out[cloud][begin:end])
 
 
 @helper
@@ -93,20 +84,25 @@ def _select_rows(distances: Array, size: int, workspace: Workspace, out: Array) 
 
 
 @kernel
-def _search_features(start: int, stop: int, query: _Padded, support: _Padded, out: Array) -> None:
-    queries, width = query.points.shape[1:]
-    padded, workspace = make_workspace(support.points.shape[1], out.shape[2])
+def _search_features(
+    start: int, stop: int, query: Array, support: Array, lengths: Array, query_lengths: Array, out: Array
+) -> None:
+    queries, width = query.shape[1:]
+    padded, workspace = make_workspace(support.shape[1], out.shape[2])
     left, right = scratch(_STRIP, width + 1), scratch(padded, width + 1)
     strip = scratch(_STRIP, padded)
     for cloud in range(start // queries, (stop - 1) // queries + 1):
-        begin, end = _rows_to_search(query, support, cloud, start, stop)
-        size = support.lengths[cloud]
+        begin, end = rows_in(cloud, queries, start, stop)
+        end = min(end, query_lengths[cloud])
+        size = lengths[cloud]
+        if begin >= end or not size:
+            continue
         mean = cleared(1, width)[0]
-        _lift_support(support.points[cloud][:size], mean, right)
+        _lift_support(support[cloud][:size], mean, right)
         panels = pack_transposed(right, False)
         for first in range(begin, end, _STRIP):
             count = min(_STRIP, end - first)
-            _lift_queries(query.points[cloud][first : first + count], mean, left)
+            _lift_queries(query[cloud][first : first + count], mean, left)
             matmul(left[:count], panels, strip[:count], False, False)
             _select_rows(strip, size, workspace, out[cloud][first : first + count])
 
@@ -165,27 +161,26 @@ def _descend(
 
 
 @kernel
-def _search_tree(start: int, stop: int, query: Array, tree: Tree, limit: np.float32, out: Array) -> None:
+def _search_tree(start: int, stop: int, query: Array, tree: Tree, limit: float, out: Array) -> None:
     nearest = scratch(1, min(out.shape[1], len(tree.order)))[0]
     pending = np.empty(DEEPEST, np.int32)
     reach = scratch(1, DEEPEST)[0]
-    _descend(query[start:stop], tree, limit, nearest, pending, reach, out[start:stop])
+    _descend(query[start:stop], tree, np.float32(limit), nearest, pending, reach, out[start:stop])
 
 
 def _search(
     query: Tensor, support: Tensor, radius: float, k: int, lengths: Tensor | None, query_lengths: Tensor | None
 ) -> Tensor:
     clouds, queries, width = query.shape
-    limit = np.float32(radius * radius)
+    limit = radius * radius
     out = query.new_empty(clouds, queries, k, dtype=torch.long)
     if lengths is not None or query_lengths is not None:
         out.fill_(-1)
     sizes, query_sizes = lengths_of(support, lengths), lengths_of(query, query_lengths)
-    batches = _Padded(query, query_sizes), _Padded(support, sizes)
     if width != 3:
-        launch(_search_features, clouds * queries, *batches, out, grain=128)
+        launch(_search_features, clouds * queries, query, support, sizes, query_sizes, out, grain=128)
     elif support.shape[1] <= 8192 or queries <= 512:
-        launch(_search_space, clouds * queries, *batches, limit, out, grain=128)
+        launch(_search_space, clouds * queries, query, support, sizes, query_sizes, limit, out, grain=128)
     else:
         for cloud in np.flatnonzero(sizes).tolist():
             [tree] = launch(_plant, 1, support[cloud, : sizes[cloud]])

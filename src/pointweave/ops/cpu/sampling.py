@@ -125,6 +125,8 @@ def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = N
     clouds, size, _ = points.shape
     # A pick costs a look at every leaf and at the points of a few. A tree repays its making only over many picks.
     leaf_size = size if size <= 4096 or count <= 128 else max(4 * math.isqrt(size), size * 16 // count)
-    picks = points.new_full((clouds, count), -1, dtype=torch.long)
+    picks = points.new_empty(clouds, count, dtype=torch.long)
+    if lengths is not None:
+        picks.fill_(-1)
     launch(_sample_clouds, clouds, points, lengths_of(points, lengths), leaf_size, picks)
     return picks
