@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave.ops.cpu.runtime import Array, helper, kernel, scratch
+from pointweave.ops.cpu.runtime import Array, helper, kernel, lengths_of, scratch
 from pointweave.ops.cpu.simd import (
     LANES,
     at,
@@ -66,7 +66,8 @@ def _outermost(points: Array) -> int:
 @partial(helper, fused=False)
 def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, picks: Array) -> None:
     """A new pick can only narrow gaps in the leaves whose box is nearer to it than their widest gap."""
-    (axes, order, nodes, boxes), count = tree, len(leaves)
+    axes, order, nodes, boxes = tree
+    count = len(leaves)
     leaf = chosen = 0
     for node in range(len(nodes)):
         if not nodes[node, CHILD]:
@@ -79,7 +80,8 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
         gap[i] = np.inf
         chosen = i if order[i] == first else chosen
     for pick in range(len(picks)):
-        picks[pick], gap[chosen] = order[chosen], -1
+        picks[pick] = order[chosen]
+        gap[chosen] = -1
         x, y, z = axes[0, chosen], axes[1, chosen], axes[2, chosen]
         widest = splat(-np.inf)
         for c in lanes(count):
@@ -89,32 +91,42 @@ def _sample(tree: Tree, first: int, gap: Array, table: Array, leaves: Array, pic
             distance = dx * dx + dy * dy + dz * dz
             reached = bits(inside(c) & ((distance < table[_WIDEST, c]) | (distance == 0) | (splat(pick) == 0)))
             while reached:
-                leaf, reached = position(c) + lowest_bit(reached), reached & (reached - 1)
+                leaf = position(c) + lowest_bit(reached)
+                reached &= reached - 1
                 leaves[leaf, _CANDIDATE] = _narrow_gaps(axes, gap, leaves[leaf, START], leaves[leaf, STOP], x, y, z)
                 table[_WIDEST, leaf] = gap[leaves[leaf, _CANDIDATE]]
             widest = maximum(where(inside(c), table[_WIDEST, c], -np.inf), widest)
-        top, chosen = largest(widest), -1
+        top = largest(widest)
+        chosen = -1
         for c in lanes(count):
             tied = bits(inside(c) & (table[_WIDEST, c] == top))
             while tied:
-                candidate, tied = leaves[position(c) + lowest_bit(tied), _CANDIDATE], tied & (tied - 1)
+                candidate = leaves[position(c) + lowest_bit(tied), _CANDIDATE]
+                tied &= tied - 1
                 if chosen < 0 or order[candidate] < order[chosen]:
                     chosen = candidate
 
 
 @partial(kernel, fused=False)
-def _sample_clouds(start: int, stop: int, points: Array, leaf_size: int, picks: Array) -> None:
+def _sample_clouds(start: int, stop: int, points: Array, lengths: Array, leaf_size: int, picks: Array) -> None:
     for cloud in range(start, stop):
-        tree = build_tree(points[cloud], leaf_size)
-        count = (len(tree[2]) + 1) // 2
-        gap, table, leaves = scratch(1, points.shape[1])[0], scratch(7, count), np.empty((count, 3), np.intp)
-        _sample(tree, _outermost(points[cloud]), gap, table, leaves, picks[cloud])
+        own = points[cloud][: lengths[cloud]]
+        if not len(own):
+            continue
+        tree = build_tree(own, leaf_size)
+        count = (len(tree.nodes) + 1) // 2
+        gap = scratch(1, len(own))[0]
+        table = scratch(7, count)
+        leaves = np.empty((count, 3), np.intp)
+        _sample(tree, _outermost(own), gap, table, leaves, picks[cloud][: len(own)])
 
 
-def farthest_point_sample(points: Tensor, count: int) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = None) -> Tensor:
     clouds, size, _ = points.shape
     # A pick costs a look at every leaf and at the points of a few. A tree repays its making only over many picks.
     leaf_size = size if size <= 4096 or count <= 128 else max(4 * math.isqrt(size), size * 16 // count)
     picks = points.new_empty(clouds, count, dtype=torch.long)
-    launch(_sample_clouds, clouds, points, leaf_size, picks)
+    if lengths is not None:
+        picks.fill_(-1)
+    launch(_sample_clouds, clouds, points, lengths_of(points, lengths), leaf_size, picks)
     return picks

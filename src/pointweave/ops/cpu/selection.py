@@ -1,5 +1,7 @@
 """The k smallest of a row of distances, in order; the lowest index wins a tie."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pointweave.ops.cpu.runtime import Array, allocator, helper, scratch
@@ -17,7 +19,14 @@ from pointweave.ops.cpu.simd import (
     where,
 )
 
-Workspace = tuple[Array, ...]
+
+class Workspace(NamedTuple):
+    minima: Array  # Of each strided group of distances.
+    values: Array  # The distances that pass the bound.
+    ranks: Array  # How many of those are smaller than each.
+    passed: Array  # Their indices.
+    places: Array  # The next free place for each rank.
+    nearest: Array  # The indices, sorted.
 
 
 @allocator
@@ -26,10 +35,12 @@ def make_workspace(size: int, k: int) -> tuple[int, Workspace]:
     groups = LANES
     while 2 * groups < 3 * k:
         groups *= 2
-    unit, room = max(groups, 64), 8 * groups
+    unit = max(groups, 64)
+    room = 8 * groups
     padded = -(-size // unit) * unit
-    floats, integers = scratch(3, room), np.empty((3, max(padded + 4, room)), np.uint32)
-    return padded, (floats[0][:groups], floats[1], floats[2], integers[0], integers[1], integers[2])
+    floats = scratch(3, room)
+    integers = np.empty((3, max(padded + 4, room)), np.uint32)
+    return padded, Workspace(floats[0][:groups], floats[1], floats[2], integers[0], integers[1], integers[2])
 
 
 @helper
@@ -43,8 +54,11 @@ def insert(distance: float, index: int, distances: Array, indices: Array) -> Non
 
 
 @helper
-def select(distances: Array, workspace: Workspace, out: Array) -> None:
-    """No heap and few branches: the k-th smallest of some strided minima is a bound that few distances pass."""
+def select(distances: Array, limit: np.float32, workspace: Workspace, out: Array) -> None:
+    """No heap and few branches: the k-th smallest of some strided minima is a bound that few distances pass.
+
+    Distances over `limit` are left out, and -1 takes their places.
+    """
     minima, values, ranks, passed, places, nearest = workspace
     size, groups, k = len(distances), len(minima), len(out)
     for group in range(0, groups, LANES):
@@ -58,7 +72,8 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         for group in range(np.uintp(groups)):
             smaller = where(minima[group] < own, smaller + 1, smaller)
         bounds = maximum(where(smaller < k, own, -np.inf), bounds)
-    bound, count = largest(bounds), np.uintp(0)
+    bound = min(largest(bounds), limit)
+    count = np.uintp(0)
 
     for first in range(0, size, 64):
         word = 0
@@ -67,7 +82,9 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         slot, count = count, count + np.uintp(count_bits(word))
         while True:  # Four at a time, wanted or not, so that the branch is predictable.
             for _ in range(4):
-                passed[slot], word, slot = first + lowest_bit(word), word & (word - 1), slot + np.uintp(1)
+                passed[slot] = first + lowest_bit(word)
+                word &= word - 1
+                slot += np.uintp(1)
             if not word:
                 break
 
@@ -90,4 +107,4 @@ def select(distances: Array, workspace: Workspace, out: Array) -> None:
         nearest[places[rank]] = passed[i]
         places[rank] += 1
     for j in range(k):
-        out[j] = nearest[j]
+        out[j] = np.intp(nearest[j]) if j < np.intp(count) else -1

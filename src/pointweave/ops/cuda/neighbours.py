@@ -36,7 +36,8 @@ def _search(
     SLOTS: tl.constexpr,
 ) -> None:
     """`channels` is the support, transposed to (B, C, N)."""
-    blocks, slots = tl.cdiv(queries, QUERIES), tl.arange(0, SLOTS)[None, :]
+    blocks = tl.cdiv(queries, QUERIES)
+    slots = tl.arange(0, SLOTS)[None, :]
     cloud = (tl.program_id(0) // blocks).to(tl.int64)
     rows = tl.program_id(0) % blocks * QUERIES + tl.arange(0, QUERIES)
     real = (rows < queries)[:, None]
@@ -51,18 +52,22 @@ def _search(
             distances += difference * difference
         bits = distances.to(tl.int32, bitcast=True) & 0x7FFFFFFF  # With no sign, a NaN is the farthest.
         keys = tl.where(columns < size, (bits.to(tl.int64) << 32) | columns.to(tl.int64), _NO_KEY)
-        before, last = nearest, tl.full((QUERIES,), -1, tl.int64)
+        before = nearest
+        last = tl.full((QUERIES,), -1, tl.int64)
         for slot in range(k):
             last = tl.minimum(_next_key(keys, last), _next_key(before, last))
             nearest = tl.where(slots == slot, last[:, None], nearest)
     tl.store(out + places * k + slots, nearest & 0x7FFFFFFF, real & (slots < k))
 
 
-def knn(query: Tensor, support: Tensor, k: int) -> Tensor:
-    if k > _MOST_NEIGHBOURS:
-        return reference.knn(query, support, k)
+def knn(
+    query: Tensor, support: Tensor, k: int, lengths: Tensor | None = None, query_lengths: Tensor | None = None
+) -> Tensor:
+    if k > _MOST_NEIGHBOURS or lengths is not None or query_lengths is not None:
+        return reference.knn(query, support, k, lengths, query_lengths)
     clouds, queries, width = query.shape
-    out, grid = query.new_empty(clouds, queries, k, dtype=torch.long), (clouds * triton.cdiv(queries, _QUERIES),)
+    out = query.new_empty(clouds, queries, k, dtype=torch.long)
+    grid = (clouds * triton.cdiv(queries, _QUERIES),)
     constants = {"QUERIES": _QUERIES, "TILE": _TILE, "SLOTS": max(triton.next_power_of_2(k), 32), "num_warps": 1}
     launch(_search, grid, query, support.mT, out, queries, support.shape[1], width, k, **constants)
     return out

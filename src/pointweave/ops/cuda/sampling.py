@@ -23,7 +23,8 @@ def _from_mean(axis: Value, size: Value) -> Value:
 
 @triton.jit(do_not_specialize=["size", "count"])
 def _sample(points: Value, picks: Value, size: Value, count: Value, BLOCK: tl.constexpr) -> None:
-    cloud, rows = tl.program_id(0).to(tl.int64), tl.arange(0, BLOCK)
+    cloud = tl.program_id(0).to(tl.int64)
+    rows = tl.arange(0, BLOCK)
     points += cloud * size * 3
     real = rows < size
     x = tl.load(points + rows * 3, real, 0.0)
@@ -40,11 +41,12 @@ def _sample(points: Value, picks: Value, size: Value, count: Value, BLOCK: tl.co
         pick = tl.argmax(gap, 0)
 
 
-def farthest_point_sample(points: Tensor, count: int) -> Tensor:
+def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = None) -> Tensor:
     clouds, size, _ = points.shape
-    if size > _MOST_POINTS:
-        return reference.farthest_point_sample(points, count)
-    picks, block = points.new_empty(clouds, count, dtype=torch.long), max(triton.next_power_of_2(size), 256)
+    if size > _MOST_POINTS or lengths is not None:
+        return reference.farthest_point_sample(points, count, lengths)
+    picks = points.new_empty(clouds, count, dtype=torch.long)
+    block = max(triton.next_power_of_2(size), 256)
     # With no product fused into a sum, distances round, and ties break, exactly as in the reference.
     options = {"num_warps": min(block // 256, 16), "enable_fp_fusion": False}
     launch(_sample, (clouds,), points, picks, size, count, BLOCK=block, **options)
