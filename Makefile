@@ -2,7 +2,7 @@ PYTHON ?= python3
 VERSION := $(shell cat .python-version)
 BIN := .venv/bin
 UV := .uv/bin/uv
-INSTALL := $(UV) pip install --quiet --python .venv --only-binary :all: --constraints constraints.txt
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --only-binary :all: --constraints constraints.txt
 
 .PHONY: demo test lint benchmark gpu upgrade
 
@@ -10,7 +10,7 @@ demo: .venv/.package
 	$(BIN)/pointweave demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check

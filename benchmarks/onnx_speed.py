@@ -17,8 +17,8 @@ from subjects import CLASSES, make_network, rivals
 from timing import header, row
 
 from pointweave import Model
-from pointweave.checkpoint import Checkpoint, build_network
 from pointweave.config import ModelCard, Preprocessing, Vocabulary
+from pointweave.models.checkpoint import Checkpoint, build_network
 
 SUBJECTS = [
     *(f"{name}:classification" for name in ("ctnet", "tcenet", "dgcnn")),

@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import pointweave as pw
-from pointweave import weights
-from pointweave.checkpoint import read_checkpoint, write_checkpoint
 from pointweave.cli.scores import summarise
+from pointweave.config.shipped import shipped_models
 from pointweave.data.benchmarks import BENCHMARKS
+from pointweave.models.checkpoint import read_checkpoint, write_checkpoint
 
 _IN_WORDS = "the same with"
 
@@ -30,7 +30,7 @@ def main():
     parser.add_argument("data")
     args = parser.parse_args()
     trained = read_checkpoint(args.run)
-    path = Path(weights.__file__).with_name(f"{trained.card.network}-modelnet40.safetensors")
+    path = shipped_models()[f"{trained.card.network}-modelnet40"]
     with tempfile.TemporaryDirectory() as folder:  # The run may have started from the file that it replaces.
         rounded = Path(folder) / path.name
         write_checkpoint(trained, rounded, half=True)

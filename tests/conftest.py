@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -9,6 +10,8 @@ import pointweave as pw
 from pointweave.cli import main
 from pointweave.data.benchmarks import BENCHMARKS
 from pointweave.data.shapes import write_shapes
+
+gc.set_threshold(100_000)  # As the command does: collecting among torch's objects is much of a trace's time.
 
 
 @pytest.fixture(scope="session")

@@ -11,12 +11,13 @@ import trimesh
 
 import pointweave as pw
 from pointweave import cli, io
-from pointweave.training import cost, plan, survey
+from pointweave.models import registry
+from pointweave.training import cost, resolving, survey
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Commands that take long, start processes, or need data that is not here are only parsed. Other tests run their like.
-ONLY_PARSED = re.compile(r"pointweave (demo|reproduce \S)|--devices|\.\./shared")
+ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|\.\./shared")
 
 
 @pytest.fixture
@@ -25,7 +26,7 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     for file in shapes.rglob("*.ply"):
         (copy := tmp_path / "scans" / file.relative_to(shapes)).parent.mkdir(parents=True, exist_ok=True)
         header, body = file.read_bytes().split(b"end_header", 1)
-        copy.write_bytes(header.replace(b" label", b" piece") + b"end_header" + body)  # So the folders are classes.
+        copy.write_bytes(header.replace(b"label", b"piece") + b"end_header" + body)  # So the folders are classes.
     shutil.copytree(tmp_path / "scans/test", tmp_path / "new_scans")
     shutil.copytree(classifier, tmp_path / "runs/first")
     shutil.copytree(segmenter, tmp_path / "runs/parts")
@@ -38,8 +39,9 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     np.savetxt(tmp_path / "table.txt", np.c_[chair.points, chair.points, chair.labels])
     (tmp_path / "modelnet40").symlink_to(tmp_path / "scans")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(plan, "_MOST_EPOCHS", 1)
-    monkeypatch.setattr(cost.Pace, "seconds", lambda self, epochs: 100.0 * epochs)
+    monkeypatch.setattr(registry, "_USERS_NETWORKS", {})
+    monkeypatch.setattr(resolving, "_MOST_EPOCHS", 1)
+    monkeypatch.setattr(cost.Timing, "seconds", lambda self, epochs: 100.0 * epochs)
     monkeypatch.setattr(survey, "_DEFAULT_POINTS", 32)
 
 

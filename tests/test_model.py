@@ -10,7 +10,7 @@ import safetensors.torch
 import torch
 
 import pointweave as pw
-from pointweave.checkpoint import checksum_of
+from pointweave.models.checkpoint import checksum_of
 
 
 def test_a_path_an_array_and_a_list_agree(classifier, shapes):

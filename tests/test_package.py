@@ -5,12 +5,16 @@ import os
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import trimesh
 
 import pointweave as pw
+from pointweave.data.dataset import open_dataset
+from pointweave.data.shapes import make_shape
 
 ROOT = Path(__file__).parents[1]
 NETWORKS = "ctnet", "tcenet"
@@ -35,9 +39,25 @@ def test_a_wheel_holds_every_file_and_predicts_with_the_shipped_weights(tmp_path
 def test_shipped_weights_carry_their_recipe_score_and_terms(command, network):
     report = json.loads(command("inspect", f"{network}-modelnet40", "--json")[1])
     assert (len(report["classes"]), report["network"], report["recipe"]["model"]) == (40, network, network)
-    assert report["test"]["accuracy"] > 0.9
     assert "research only" in report["terms"]
     assert "/" not in json.dumps(report["recipe"])  # No folder of the machine that trained them.
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_shipped_weights_know_generated_furniture(network):
+    random = np.random.default_rng(0)
+    kinds = {"airplane": {"airplane"}, "chair": {"chair"}, "lamp": {"lamp"}, "table": {"table", "desk", "bench"}}
+    clouds = [(kind, make_shape(kind, random, 1024)) for kind in kinds for _ in range(5)]
+    answers = pw.load(f"{network}-modelnet40").predict([cloud for _, cloud in clouds])
+    assert sum(answer.label in kinds[kind] for answer, (kind, _) in zip(answers, clouds, strict=True)) >= 16
+
+
+@pytest.mark.parametrize("network", NETWORKS)
+def test_shipped_weights_reach_their_recorded_score_on_a_tenth_of_the_test_split(shared, network):
+    model, dataset = pw.load(f"{network}-modelnet40"), open_dataset(shared / "data/modelnet40")
+    entries = [entry for entry in dataset.entries if entry.split == "test"][::10]
+    least, most = model.evaluate(replace(dataset, entries=entries))["accuracy_interval"]
+    assert 0.8 < least < model.card.scores["test"]["accuracy"] < most
 
 
 def test_the_short_name_is_the_better_network():

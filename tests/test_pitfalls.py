@@ -13,10 +13,11 @@ import torch
 import trimesh
 
 import pointweave as pw
-from pointweave.config import MAX_CLASSES, Recipe
-from pointweave.data.augmentation import augment
+from pointweave.config import Recipe
+from pointweave.config.terms import MAX_CLASSES
 from pointweave.data.shapes import make_shape
 from pointweave.io import MAX_POINTS, sample_surface, write
+from pointweave.sampling.augmentation import augment
 
 QUICK = {"model": "dgcnn", "points": 32, "batch_size": 8, "precision": "fp32", "progress": False}
 PARTWISE = QUICK | {"model": "ctnet", "points": 64}

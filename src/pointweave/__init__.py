@@ -4,14 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pointweave.comparison import compare
+    from pointweave.data.dataset import dataset
     from pointweave.errors import PointweaveError
     from pointweave.io import Cloud, read
     from pointweave.model import Model, load
-    from pointweave.models import create_model
+    from pointweave.models import create_model, register_model
     from pointweave.report.showing import show
     from pointweave.training import train
 
-__all__ = ["Cloud", "Model", "PointweaveError", "create_model", "load", "read", "show", "train"]
+__all__ = [
+    "Cloud",
+    "Model",
+    "PointweaveError",
+    "compare",
+    "create_model",
+    "dataset",
+    "load",
+    "read",
+    "register_model",
+    "show",
+    "train",
+]
 
 # Imported on first use, so that `pointweave --help` does not wait for torch.
 _HOMES = {
@@ -19,6 +33,9 @@ _HOMES = {
     "PointweaveError": "errors",
     "create_model": "models",
     "read": "io",
+    "register_model": "models",
+    "dataset": "data.dataset",
+    "compare": "comparison",
     "show": "report.showing",
     "Model": "model",
     "load": "model",

@@ -1,7 +1,8 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and warnings about their files."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 
 class PointweaveError(Exception):
@@ -24,4 +25,16 @@ def blaming(subject: object, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except caught as error:
-        raise PointweaveError(f"{subject}: {getattr(error, 'strerror', None) or error}") from error
+        cause = (
+            "does not fit in memory" if isinstance(error, MemoryError) else getattr(error, "strerror", None) or error
+        )
+        raise PointweaveError(f"{subject}: {' '.join(str(cause).split())}") from error
+
+
+def naming(source: object) -> AbstractContextManager[None]:
+    """Around reading or writing a file, where a `ValueError` gives the cause."""
+    return blaming(source, ValueError, MemoryError)
+
+
+def warn(source: object, message: str) -> None:
+    warnings.warn(f"{source}: {message}", stacklevel=2)

@@ -6,19 +6,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, overload
 
-from pointweave.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from pointweave.config import Scores
-from pointweave.data.dataset import Data, Dataset, open_dataset
-from pointweave.devices import choose_device
-from pointweave.embedding import Features
+from pointweave.config.terms import Scores
+from pointweave.data.dataset import Data, open_dataset
 from pointweave.errors import PointweaveError
-from pointweave.evaluation import Evaluator
-from pointweave.export import Agreement, export
-from pointweave.inputs import Input, PathLike, Source, is_one, open_job
-from pointweave.prediction import Job, Predictor
-from pointweave.report.records import Case, Report
-from pointweave.results import Prediction
-from pointweave.scoring import keep_worst, make_case
+from pointweave.evaluation.evaluator import Evaluator
+from pointweave.inference.devices import choose_device
+from pointweave.inference.embedding import Features
+from pointweave.inference.export import export
+from pointweave.inference.export.check import Agreement
+from pointweave.inference.inputs import PathLike, Source, is_one, open_input, predict_each
+from pointweave.inference.predictor import Predictor
+from pointweave.models.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from pointweave.report.records import Case, Report, keep_worst
+from pointweave.tasks.results import Prediction
 from pointweave.terminal import counted
 
 
@@ -34,9 +34,11 @@ class Model:
     """A network with its classes and preprocessing. `load` and `train` return one. Threads may share it."""
 
     def __init__(self, checkpoint: Checkpoint, precision: str = "fp32") -> None:
-        self._checkpoint, self.card, self.network = checkpoint, checkpoint.card, checkpoint.network
+        self._checkpoint = checkpoint
+        self.card, self.network = checkpoint.card, checkpoint.network
         self._predictor = Predictor.of(self.card, self.network, precision)
-        self.task, self.classes = self.card.task, list(self.card.vocabulary.names)
+        self.task = self.card.task
+        self.classes = list(self.card.vocabulary.names)
         self.categories = self._predictor.task.categories
 
     def __repr__(self) -> str:
@@ -76,26 +78,15 @@ class Model:
         `up` is the input's up axis, if it differs from the training data's or from what its format declares.
         `votes` and `multi_scale` average several passes. `report` names a page to write, of the least sure answers.
         """
-        predictor, write_page = self._adapted(up, votes=votes, multi_scale=multi_scale), _page_writer(report)
-        failures, cases, count = [], list[Case](), 0
-        if category is not None:
-            predictor.task.choose_category(category, None, "the input")
-
-        def jobs() -> Iterator[Job[Input]]:
-            for source in sources:
-                try:
-                    yield open_job(source, predictor, category)
-                except PointweaveError as error:
-                    failures.append((source, error))
-
-        for job, probabilities in predictor.run(jobs()):
-            yield from failures
-            failures.clear()
-            source, name, prepared, cloud = job.subject
-            case, count = make_case(name, job.pool, probabilities, job.category), count + 1
-            keep_worst(cases, case)
-            yield source, predictor.task.result(probabilities, prepared, cloud, case)
-        yield from failures
+        write_page = _page_writer(report)
+        predictor = self._adapted(up, votes=votes, multi_scale=multi_scale)
+        cases: list[Case] = []
+        count = 0
+        for source, result in predict_each(predictor, sources, category):
+            if isinstance(result, Prediction) and result.case:
+                keep_worst(cases, result.case)
+                count += 1
+            yield source, result
         if write_page and cases:
             write_page(Report("Predictions", self.card, counted(count, "cloud"), cases=cases))
 
@@ -110,8 +101,7 @@ class Model:
         if not is_one(source):
             return [self.embed(one, category=category, up=up) for one in source]
         predictor = self._adapted(up)
-        job = open_job(source, predictor, category)
-        return Features(predictor, job, job.subject.prepared, job.subject.cloud)
+        return Features(predictor, open_input(source, predictor, category))
 
     def evaluate(
         self,
@@ -133,23 +123,20 @@ class Model:
         `points` shows the network another number of points than it was trained with.
         `robustness` also scores corrupted copies. `report` names a page to write.
         """
-        write_page, dataset = _page_writer(report), open_dataset(data, progress=progress)
-        predictor = _fitted_to(dataset, self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale))
-        label = self.card.label if label is None else label
-        evaluator = Evaluator(self._checkpoint, predictor, category, label, skip_bad, progress)
-        scores, cases = evaluator.run(dataset, robustness)
+        write_page = _page_writer(report)
+        dataset = open_dataset(data, progress=progress)
+        predictor = self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale)
+        evaluator = Evaluator(self._checkpoint, predictor, dataset, category=category, label=label, skip_bad=skip_bad)
+        scores, scorer = evaluator.run(robustness=robustness, progress=progress)
         if write_page:
             source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
-            write_page(Report(dataset.name, self.card, source, scores, cases=cases))
+            write_page(Report(dataset.name, self.card, source, scores, cases=scorer.worst))
         return scores
 
     def worst_cases(self, data: Data) -> list[Case]:
         """The dozen clouds of `evaluate` that were answered worst, each with its truth and prediction."""
         dataset = open_dataset(data)
-        evaluator = Evaluator(
-            self._checkpoint, _fitted_to(dataset, self._adapted(dataset.up)), None, self.card.label, True, False
-        )
-        return evaluator.run(dataset, robustness=False)[1]
+        return Evaluator(self._checkpoint, self._adapted(dataset.up), dataset, skip_bad=True).run()[1].worst
 
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """Write the one file that `load` needs. `half` stores the weights in half precision, and half the space."""
@@ -164,12 +151,6 @@ class Model:
             name: value for name, value in {"up": up, "gltf_up": up, "points": points}.items() if value is not None
         }
         return replace(self._predictor, settings=self.card.preprocessing.changed(**changes), **passes)
-
-
-def _fitted_to(dataset: Dataset, predictor: Predictor) -> Predictor:
-    """With the data's own meaning of its labels, and its rule for scoring them."""
-    task = type(predictor.task)(predictor.task.vocabulary, dataset.scores_absent_parts)
-    return replace(predictor, task=task, settings=dataset.label_ids.added_to(predictor.settings))
 
 
 def _page_writer(path: PathLike | None) -> Callable[[Report], None] | None:

@@ -25,7 +25,7 @@ def loaded(shapes, tmp_path, folder):
     dataset = open_dataset(shutil.copytree(shapes / "test/mug", tmp_path / "data"))
     with Store(dataset, Preprocessing(points=32), None) as store:
         [first, *_], _ = store.load(dataset.entries)
-        yield store, first, store.pool(first)[0]
+        yield store, first, store.subset(first)[0]
 
 
 def test_several_writers_share_a_new_cache(folder):
@@ -42,15 +42,15 @@ def test_inspecting_changed_files_leaves_a_run_its_own_pools(loaded, command):
     store, sample, pool = loaded
     sample.entry.path.write_bytes(sample.entry.path.with_stem("mug_001").read_bytes())
     assert command("inspect", sample.entry.path.parent)[0] == 0
-    assert torch.equal(store.pool(sample)[0], pool)
+    assert torch.equal(store.subset(sample)[0], pool)
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_bytes(bytes(file.stat().st_size))])
 def test_a_record_that_is_lost_is_worked_out_again(loaded, folder, damage):
     store, sample, pool = loaded
-    for file in folder.glob("pools/*/*"):
+    for file in folder.glob("subsets/*/*"):
         damage(file)
-    assert torch.equal(store.pool(sample)[0], pool)
+    assert torch.equal(store.subset(sample)[0], pool)
 
 
 def test_a_file_that_changes_once_its_record_is_lost_is_named(loaded, folder):
@@ -58,7 +58,7 @@ def test_a_file_that_changes_once_its_record_is_lost_is_named(loaded, folder):
     shutil.rmtree(folder)
     sample.entry.path.write_text("ply")
     with pytest.raises(pw.PointweaveError, match=r"mug_000\.ply: has changed"):
-        store.pool(sample)
+        store.subset(sample)
 
 
 def test_a_folder_that_cannot_be_written_is_done_without(folder, monkeypatch):
@@ -79,7 +79,7 @@ def test_a_folder_that_cannot_be_written_is_done_without(folder, monkeypatch):
 
 def test_what_is_unused_for_a_month_is_removed(folder):
     Cache(Path(), "old").put("key", b"record")
-    for path in folder.glob("pools/**/*"):
+    for path in folder.glob("subsets/**/*"):
         os.utime(path, (time.time() - 40 * 24 * 3600,) * 2)
     Cache(Path(), "new")
-    assert len(list(folder.glob("pools/*"))) == 1
+    assert len(list(folder.glob("subsets/*"))) == 1

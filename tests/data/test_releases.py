@@ -281,7 +281,7 @@ def test_a_batch_is_opened_once_for_its_labels_and_once_for_its_points(monkeypat
     for _ in range(2):
         with Store(dataset, Preprocessing(points=8), None) as store:
             samples, _ = store.load(sorted(dataset.entries, key=lambda entry: entry.group))
-            assert len({store.pool(sample)[0].numpy().tobytes() for sample in samples}) == 14
+            assert len({store.subset(sample)[0].numpy().tobytes() for sample in samples}) == 14
     assert set(Counter(opened).values()) == {2}
     assert np.array_equal(dataset.entries[3].read().points, points(2, ROWS, seed=1)[1])
 

@@ -11,7 +11,7 @@ from pointweave.data.shapes import write_shapes
 from pointweave.training.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
-from pointweave.training.team import Team
+from pointweave.training.processes import Processes
 
 TASKS = "classification", "segmentation"
 SMALL = {"points": 64, "batch_size": 8, "width": 64, "neighbours": 8}
@@ -29,7 +29,7 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize(("task", "precision"), [("classification", "bf16"), ("segmentation", "fp16")])
 def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
     recipe = Recipe.of(task=task, precision=precision, **SMALL)
-    with TrainingJob(data, {}, progress=False).planned(recipe, Team(torch.device(device))) as (plan, _, store):
+    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device(device))) as (plan, _, store):
         learner, batches = Learner(plan), Batches(plan, store, 0, 1)
         learner.step(batches.draw(0, 64), 0)  # An epoch's first step sends its order to the device.
         watch = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda mode: None
@@ -45,7 +45,7 @@ def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
 @pytest.mark.parametrize("optimizer", ["muon", "sgd"])
 def test_replayed_steps_are_the_plain_ones(optimizer, backend, data, monkeypatch):
     recipe = Recipe.of(task="classification", precision="fp32", optimizer=optimizer, mix=0.5, epochs=2, **SMALL)
-    with TrainingJob(data, {}, progress=False).planned(recipe, Team(torch.device("cuda"))) as (plan, _, store):
+    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device("cuda"))) as (plan, _, store):
         monkeypatch.setattr(torch, "compile", lambda heads, **options: heads)
         replayed = Learner(replace(plan, recipe=plan.recipe.changed(compile=True)))
         plain, batches = Learner(plan), Batches(plan, store, 0, 1)

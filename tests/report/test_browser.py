@@ -7,7 +7,8 @@ from pointweave.io import Cloud
 from pointweave.report.page import write_report
 from pointweave.report.records import Case
 from pointweave.report.showing import show
-from pointweave.results import ClassPrediction, PartPrediction
+from pointweave.tasks.classes import ClassPrediction
+from pointweave.tasks.parts import PartPrediction
 from pointweave.terminal import printable
 
 # For each canvas, once the next frame is drawn: how many pixels are painted, how many are red, and a hash of which.
@@ -52,7 +53,7 @@ def test_every_view_turns_and_every_name_stays_text(task, canvases, make_report,
     shown = list(map(printable, odd_names))
     assert page.locator(".matrix tbody th").all_inner_texts() == shown
     assert page.locator(".bars bdi").all_inner_texts() == shown[::-1]
-    assert page.locator(".scene h3").all_inner_texts() == shown[:12]
+    assert page.locator(".plot h3").all_inner_texts() == shown[:12]
     assert page.title() == shown[0]
     assert page.evaluate("[window.ran ?? 0, document.scripts.length]") == [0, 1]
 
@@ -80,7 +81,7 @@ def test_errors_are_red_and_the_rest_is_not(make_report, visit, tmp_path):
     page = visit(tmp_path / "report.html")
     right, wrong = page.locator("figure:last-child canvas").evaluate_all(PIXELS)
     assert (right["red"], wrong["red"]) == (0, right["drawn"])
-    assert page.locator(".scene .legend").last.inner_text().split("\n") == ["a", "unknown to the model"]
+    assert page.locator(".plot .legend").last.inner_text().split("\n") == ["a", "unknown to the model"]
 
 
 def test_several_results_draw_in_one_notebook(odd_names, visit, tmp_path):

@@ -55,7 +55,7 @@ def test_a_curve_lies_where_its_axis_says(values, percent):
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("results", "jinja2 matplotlib torch"),
+        ("model", "jinja2 matplotlib"),
         ("report.page report.showing", "matplotlib torch"),
         ("report.pictures", "torch"),
     ],

@@ -6,14 +6,14 @@ import torch
 from matplotlib.image import imread
 
 from pointweave import Cloud, PointweaveError
-from pointweave.data.preprocessing import turn_upright
 from pointweave.io import read, write
 from pointweave.report.pictures import Panel, draw_clouds, draw_curves, error_colours, label_colours
+from pointweave.report.plots import even_rows, into_unit_sphere
 from pointweave.report.raster import rasterise
 from pointweave.report.records import Case
-from pointweave.report.scenes import even_rows, into_unit_sphere
 from pointweave.report.showing import show
-from pointweave.results import ClassPrediction
+from pointweave.sampling.preparing import turn_upright
+from pointweave.tasks.classes import ClassPrediction
 
 POINTS = np.random.default_rng(0).uniform(-1, 1, (500, 3))
 
@@ -24,9 +24,9 @@ def has_colour(path, colour):
 
 def test_a_labelled_file_keeps_the_colours_of_predict(command):
     write("a.ply", Cloud(POINTS), np.where(POINTS[:, 2] > 0, 7, 3), np.ones(500), colour=True)
-    scene = show("a.ply").scene
-    np.testing.assert_allclose(scene.views[""], read("a.ply").colour, atol=1e-6)
-    assert [name for name, _ in scene.legend] == ["3", "7"]
+    plot = show("a.ply").plot
+    np.testing.assert_allclose(plot.views[""], read("a.ply").colour, atol=1e-6)
+    assert [name for name, _ in plot.legend] == ["3", "7"]
     assert command("show", "a.ply", "--out", "new/a.png") == (0, f"{Path('new/a.png')}\n", "")
     assert [has_colour("new/a.png", colour) for colour in label_colours([3, 7, 0])] == [True, True, False]
 
@@ -34,16 +34,16 @@ def test_a_labelled_file_keeps_the_colours_of_predict(command):
 def test_colour_comes_from_labels_then_the_file_then_height():
     colour, same = (POINTS + 1) / 2, np.zeros(500, int)
     clouds = [Cloud(POINTS, colour=colour, labels=np.arange(500)), Cloud(POINTS, colour=colour, labels=same)]
-    scenes = [show(cloud).scene for cloud in (*clouds, Cloud(POINTS, colour=0 * colour))]
-    assert [scene.facts["Colour"] for scene in scenes] == ["label", "its own", "height"]
-    assert scenes[0].legend[-1] == ("and 470 more", None)
+    plots = [show(cloud).plot for cloud in (*clouds, Cloud(POINTS, colour=0 * colour))]
+    assert [plot.facts["Colour"] for plot in plots] == ["label", "its own", "height"]
+    assert plots[0].legend[-1] == ("and 470 more", None)
 
 
 @pytest.mark.parametrize("up", "xyz")
 def test_survey_coordinates_stand_as_the_network_sees_them(up):
     far = np.vstack([POINTS + np.array([5e5, 4e6, 300]), [np.nan, 0, np.inf]])
     expected = into_unit_sphere(turn_upright(torch.tensor(POINTS), up).numpy())
-    np.testing.assert_allclose(show(far, up=up).scene.points, expected, atol=1e-8)
+    np.testing.assert_allclose(show(far, up=up).plot.points, expected, atol=1e-8)
 
 
 def test_a_mesh_is_drawn_as_its_surface_in_a_small_page(command):
@@ -82,7 +82,7 @@ def test_nothing_is_replaced_unasked_and_an_input_never(command):
 def test_a_prediction_is_drawn_if_it_has_a_cloud():
     case = Case("a", POINTS, np.array(1), 0.5)
     drawing = show(ClassPrediction("y", 0.5, np.ones(2), case=case, classes=("x", "y")))
-    assert drawing.scene.facts == {"Prediction": "y", "Confidence": "50%"}
+    assert drawing.plot.facts == {"Prediction": "y", "Confidence": "50%"}
     with pytest.raises(PointweaveError, match="no cloud"):
         show(ClassPrediction("y", 0.5, np.ones(2)))
 

@@ -12,10 +12,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 import trimesh
+from pointweave.checkpoint import Checkpoint, build_network, write_checkpoint
 
 import pointweave as pw
 from pointweave import io
-from pointweave.checkpoint import Checkpoint, build_network, write_checkpoint
 from pointweave.data.shapes import write_shapes
 from pointweave.models import NETWORKS
 from pointweave.training.learner import Learner

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import pointweave as pw
-from pointweave.checkpoint import read_checkpoint
+from pointweave.models.checkpoint import read_checkpoint
 
 
 @pytest.fixture(scope="module")

@@ -11,25 +11,25 @@ import pytest
 import torch
 
 import pointweave as pw
-from pointweave.checkpoint import read_checkpoint
 from pointweave.config import Recipe
-from pointweave.data.augmentation import augment, mix
-from pointweave.recipes import named_recipes, read_recipe
+from pointweave.config.named import named_recipes, read_recipe
+from pointweave.evaluation.calibration import fit_temperature
+from pointweave.models.checkpoint import read_checkpoint
+from pointweave.sampling.augmentation import augment, mix
 from pointweave.training import batches, cost
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.messages import seconds_per_point
 from pointweave.training.muon import Muon
+from pointweave.training.processes import Processes
 from pointweave.training.run import Run
 from pointweave.training.schedule import points_at, rate_factor
-from pointweave.training.team import Team
-from pointweave.training.validation import fit_temperature
 
 QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
 
 
 def planned(shapes, **settings):
-    return TrainingJob(shapes, settings).planned(Recipe.of(**settings), Team(torch.device("cpu")))
+    return TrainingJob(shapes, settings).planned(Recipe.of(**settings), Processes(torch.device("cpu")))
 
 
 def test_named_recipes_are_valid_and_options_override_them():
@@ -156,11 +156,11 @@ def test_a_compiler_that_fails_gives_one_clear_error(shapes, tmp_path, monkeypat
 
 
 def test_a_time_budget_becomes_epochs_once(shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr(cost.Pace, "seconds", lambda self, epochs: 1000.0 * epochs)
+    monkeypatch.setattr(cost.Timing, "seconds", lambda self, epochs: 1000.0 * epochs)
     settings = QUICK | {"epochs": None, "time": 3500 / 60}
     assert pw.train(shapes, out=tmp_path, **settings).card.recipe["epochs"] == 3
     assert tomllib.loads((tmp_path / "recipe.toml").read_text())["epochs"] == 3
-    monkeypatch.delattr(cost, "Pace")
+    monkeypatch.delattr(cost, "Timing")
     assert pw.train(shapes, out=tmp_path, resume=True, **settings).card.recipe["epochs"] == 3
     assert read_recipe(tmp_path / "recipe.toml", time=1).epochs is None
     with pytest.raises(pw.PointweaveError, match="not both"):

@@ -102,7 +102,7 @@ def test_a_run_killed_at_any_moment_resumes_to_the_byte(shapes, unbroken, tmp_pa
 
 
 def test_changed_settings_are_named(shapes, stopped):
-    with pytest.raises(pw.PointweaveError, match="epochs was 3 and is now 5; seed was 0 and is now 1"):
+    with pytest.raises(pw.PointweaveError, match="seed was 0 and is now 1; epochs was 3 and is now 5"):
         pw.train(shapes, out=stopped, resume=True, epochs=5, seed=1)
 
 

@@ -7,14 +7,14 @@ import pytest
 import torch
 
 import pointweave as pw
-from pointweave import metrics
 from pointweave.config import Recipe
 from pointweave.data import folders
+from pointweave.tasks import metrics
 from pointweave.training import loop
 from pointweave.training.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
-from pointweave.training.team import Team
+from pointweave.training.processes import Processes
 
 QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
 
@@ -107,7 +107,7 @@ def test_an_unknown_setting_is_named(shapes):
 
 def test_an_fp16_overflow_in_one_of_muons_matrices_harms_no_weight(shapes):
     recipe = Recipe.of(task="classification", precision="fp16", branches="transformer", width=32, points=16)
-    with TrainingJob(shapes, {}, progress=False).planned(recipe, Team(torch.device("cpu"))) as (plan, _, store):
+    with TrainingJob(shapes, {}, progress=False).planned(recipe, Processes(torch.device("cpu"))) as (plan, _, store):
         learner = Learner(plan)
         learner._scaler = torch.GradScaler("cpu", init_scale=1.0)
         learner._optimizers[1].param_groups[0]["params"][0].register_hook(lambda grad: grad * torch.inf)

@@ -2,11 +2,15 @@
 
 import gc
 import sys
+from argparse import ArgumentError, ArgumentParser
 from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
 
 from cyclopts import App, CycloptsError, Parameter
 from pydantic import ValidationError
 
+from pointweave.cli.compare import compare
 from pointweave.cli.demo import demo
 from pointweave.cli.evaluate import evaluate
 from pointweave.cli.export import export
@@ -15,13 +19,15 @@ from pointweave.cli.predict import predict
 from pointweave.cli.reproduce import reproduce
 from pointweave.cli.show import show
 from pointweave.cli.train import train
-from pointweave.config import UPRIGHT, explain
-from pointweave.errors import PointweaveError
+from pointweave.config.settings import explain
+from pointweave.config.terms import UPRIGHT
+from pointweave.errors import PointweaveError, blaming
 from pointweave.terminal import plain_warnings, say, silence
 
 app = App(
     name="pointweave",
     help="Classify 3D point clouds and segment them into parts.",
+    help_epilogue="Every command takes --import MODULE, which makes the networks that MODULE registers known.",
     help_format="plaintext",
     default_parameter=Parameter(negative=()),
     result_action="return_value",
@@ -30,6 +36,7 @@ _COMMANDS: dict[str, Callable[..., int | None]] = {
     "demo": demo,
     "inspect": inspect,
     "train": train,
+    "compare": compare,
     "eval": evaluate,
     "predict": predict,
     "show": show,
@@ -50,18 +57,25 @@ def _with_axes_joined(arguments: Sequence[str]) -> list[str]:
     return joined
 
 
+def _after_imports(arguments: Sequence[str]) -> list[str]:
+    """Import what `--import` names, from the current folder too, and return the other arguments."""
+    parser = ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
+    parser.add_argument("--import", dest="modules", action="append", default=[])
+    with blaming("--import", ArgumentError):
+        found, others = parser.parse_known_args(arguments)
+    for module in found.modules:
+        sys.path.append(str(Path.cwd()))
+        with blaming(f"--import {module}", ImportError, SyntaxError, TypeError, ValueError):
+            import_module(module.removesuffix(".py"))
+    return others
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     try:
         with plain_warnings():
-            status = (
-                app(
-                    _with_axes_joined(sys.argv[1:] if arguments is None else arguments),
-                    exit_on_error=False,
-                    print_error=False,
-                )
-                or 0
-            )
+            arguments = _after_imports(_with_axes_joined(sys.argv[1:] if arguments is None else arguments))
+            status = app(arguments, exit_on_error=False, print_error=False) or 0
         sys.stdout.flush()
         return status
     except CycloptsError as error:

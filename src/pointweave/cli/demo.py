@@ -31,7 +31,8 @@ def demo(*, out: Path = Path("pointweave-demo"), shapes: int = 24, epochs: int =
         (out / _MARKER).touch()
         write_shapes(data, {"train": shapes, "test": -(-shapes // 3)})
     say("The first run on a machine also compiles the kernels, which takes about half a minute.")
-    example, short = data / "test" / "chair" / "chair_000.ply", ["--epochs", epochs, "--points", 256, "--overwrite"]
+    example = data / "test" / "chair" / "chair_000.ply"
+    short = ["--epochs", epochs, "--points", 256, "--overwrite"]
     commands: list[list[object]] = [
         ["train", data, "--task", "classification", "--model", "tcenet", "--out", classifier, *short],
         ["eval", classifier, data],

@@ -3,7 +3,7 @@
 from json import dumps
 from pathlib import Path
 
-from pointweave.config import Axis, Precision
+from pointweave.config.terms import Axis, Precision
 from pointweave.terminal import counted, say
 
 

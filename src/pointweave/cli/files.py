@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import chain, count
 from pathlib import Path
 
-from pointweave.config import OUTPUT_MARK
+from pointweave.config.terms import OUTPUT_MARK, OUTPUT_NAME
 from pointweave.data.folders import find_clouds
 from pointweave.data.seal import is_output
 from pointweave.errors import PointweaveError, blaming
@@ -24,7 +24,8 @@ def _matches(path: Path) -> list[Path]:
 
 def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], list[PointweaveError]]:
     """Each input file, with its path below the folder that it was found in."""
-    files, problems = {}, []
+    files = {}
+    problems = []
     for path in chain.from_iterable(map(_matches, paths)):
         if not path.is_dir():
             files[path] = Path(path.name)
@@ -35,8 +36,9 @@ def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], li
             problems.append(error)
             continue
         # Earlier outputs inside the folder are not inputs.
-        folder, outputs = path.resolve(), out.resolve()
-        earlier = {name for name in found if OUTPUT_MARK in name.stem and outputs in (folder / name).parents}
+        folder = path.resolve()
+        outputs = out.resolve()
+        earlier = {name for name in found if OUTPUT_NAME.fullmatch(name.name) and outputs in (folder / name).parents}
         files |= {path / name: name for name in found if name not in earlier or len(earlier) == len(found)}
     return files, problems
 
@@ -58,7 +60,8 @@ class Outputs:
     @contextmanager
     def claim(self, file: Path) -> Iterator[Path]:
         """The name for a file's output. A hidden file holds it against other commands until the block ends."""
-        base, suffix = self._folder / self._inputs[file], self._suffix or output_suffix(file)
+        base = self._folder / self._inputs[file]
+        suffix = self._suffix or output_suffix(file)
         names = (base.with_name(f"{base.stem}{OUTPUT_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
         with blaming(base.parent):
             base.parent.mkdir(parents=True, exist_ok=True)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from pointweave.cli.scores import summarise
-from pointweave.config import TaskName
+from pointweave.config.terms import TaskName
 from pointweave.terminal import counted, show
 
-Report = dict[str, Any]
+Findings = dict[str, Any]
 _MOST_NAMES, _MOST_ROWS, _MOST_CASES = 30, 100, 10
 _DERIVED = {"estimate_normals": "normals", "height": "height", "align": "principal axes"}
 
@@ -47,7 +47,7 @@ def _counts(counts: dict[str, int]) -> str:
     return _listing(f"{name} ({count:,})" for name, count in counts.items())
 
 
-def _describe_file(report: Report) -> Iterator[str]:
+def _describe_file(report: Findings) -> Iterator[str]:
     triangles = f", {counted(report['triangles'], 'triangle')}" if report["triangles"] else ""
     yield f"{report['path']}: {counted(report['points'], 'point')}{triangles}"
     if bounds := report["bounds"]:
@@ -62,7 +62,7 @@ def _describe_file(report: Report) -> Iterator[str]:
         yield "Labels: none" + (" (--label takes them from another field)" if report["fields"] else "")
 
 
-def _describe_folder(report: Report) -> Iterator[str]:
+def _describe_folder(report: Findings) -> Iterator[str]:
     yield f"{report['path']}: {counted(report['files'], 'file')}: {_counts(report['formats'])}"
     if report["up"]:
         release = f"the whole of {report['benchmark']}" if report["benchmark"] else "in an official layout, not whole"
@@ -97,7 +97,7 @@ def _table(subject: str, titles: list[str], rows: dict[str, list[str]]) -> list[
     return ["", *_first(lines, _MOST_ROWS + 1)]
 
 
-def _describe_model(report: Report) -> Iterator[str]:
+def _describe_model(report: Findings) -> Iterator[str]:
     settings = report["preprocessing"]
     yield f"{report['path']}: {report['network']} for {report['task']}, {counted(report['parameters'], 'parameter')}"
     if report["options"]:
@@ -120,7 +120,7 @@ def _describe_model(report: Report) -> Iterator[str]:
         yield f"Terms: {report['terms']}"
 
 
-def _describe_problems(problems: list[Report]) -> Iterator[str]:
+def _describe_problems(problems: list[Findings]) -> Iterator[str]:
     yield f"{counted(len(problems), 'problem')}:" if problems else "No problems found."
     for problem in problems:
         yield f"- {problem['message']}"

@@ -4,7 +4,7 @@ import sys
 from json import dumps
 from pathlib import Path
 
-from pointweave.config import OUTPUT_FOLDER, Axis, Precision
+from pointweave.config.terms import OUTPUT_FOLDER, Axis, Precision
 from pointweave.errors import PointweaveError
 from pointweave.terminal import counted, say, show, silence, track
 
@@ -48,10 +48,12 @@ def predict(
         raise PointweaveError("nothing to predict: give files or folders after the model")
     from pointweave.cli.files import Outputs, find_files
     from pointweave.model import load
-    from pointweave.results import ClassPrediction
+    from pointweave.tasks import TASKS
+    from pointweave.tasks.classes import ClassPrediction
+    from pointweave.tasks.parts import PartPrediction
 
     loaded = load(model, device=device, precision=precision)
-    if loaded.task == "classification" and (out or format or colour):
+    if not TASKS[loaded.task].sampler.per_point and (out or format or colour):
         raise PointweaveError(
             "--out, --format and --colour are for a segmenter's files, and a classifier writes none. "
             "To keep its answers, give --json > answers.jsonl"
@@ -73,10 +75,11 @@ def predict(
             if isinstance(result, ClassPrediction):
                 record = {"label": result.label, "confidence": result.confidence}
                 text = f"{result.label} ({result.confidence:.2f})"
-            else:
+            elif isinstance(result, PartPrediction):
                 with outputs.claim(file) as output:
                     result.save(output, colour=colour)
-                record, text = {"output": str(output)}, str(output)
+                record = {"output": str(output)}
+                text = str(output)
         except PointweaveError as error:
             problems.append(error)
             say(f"Error: {error}")

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from pointweave.config import SCORE_TABLES, SCORE_TITLES, ModelCard, Scores
+from pointweave.config import ModelCard
+from pointweave.config.terms import SCORE_TABLES, SCORE_TITLES, Scores
 from pointweave.terminal import counted, show
 
 

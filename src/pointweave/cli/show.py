@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from pointweave import terminal
-from pointweave.config import Axis
+from pointweave.config.terms import Axis
 
 
 def show(

@@ -26,7 +26,8 @@ def train(
     """Train a classifier or a part segmenter on a folder of scans.
 
     Args:
-        data: A sub-folder for each class, or files with a label for each point. Or a benchmark's name.
+        data: A sub-folder for each class, or files with a label for each point. Or one HDF5 or NPZ file of many
+            clouds, or a benchmark's name.
         out: The run folder. By default runs/<the data folder's name>.
         recipe: fast, a paper's (such as ct-modelnet40), or a TOML file of the settings below. Options override it.
         resume: Go on with the run in the run folder, or start it if there is none.
@@ -39,7 +40,8 @@ def train(
     from pointweave import training
     from pointweave.cli.scores import describe_run
 
-    out, given = out or training.default_folder(data), settings.given() if settings else {}
+    out = out or training.default_folder(data)
+    given = settings.given() if settings else {}
     model = training.train(
         data,
         out=out,

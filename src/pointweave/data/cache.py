@@ -15,9 +15,6 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
-from pointweave.errors import blaming
-from pointweave.io import side_files
-
 _KEPT_SECONDS = 30 * 24 * 3600
 _PACKAGE = Path(__file__).parents[1]
 
@@ -29,13 +26,6 @@ def cache_folder() -> Path:
 def _code_digest() -> str:
     """What is cached is only as good as the code that made it."""
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))).hexdigest()
-
-
-def stamp_of(path: Path) -> str:
-    """Changes whenever the file, or a label file beside it, does."""
-    with blaming(path):
-        states = [file.stat() for file in (path, *side_files(path))]
-    return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
 
 
 def _name_for(key: object) -> str:
@@ -57,15 +47,16 @@ class Cache:
     """A folder of records for each data folder and way of reading it. What is unused for a month is removed."""
 
     def __init__(self, root: Path, settings: object) -> None:
-        pools, self._cleanup = cache_folder() / "pools", ExitStack()
-        self._folder = pools / _name_for((root.resolve(), settings, _code_digest()))
+        subsets = cache_folder() / "subsets"
+        self._cleanup = ExitStack()
+        self._folder = subsets / _name_for((root.resolve(), settings, _code_digest()))
         try:
-            pools.mkdir(0o700, parents=True, exist_ok=True)
+            subsets.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
             self._write("in use", b"")
         except OSError:  # As on a read-only or full disk.
             self._folder = Path(self._cleanup.enter_context(TemporaryDirectory()))
-        _remove_unused(pools)
+        _remove_unused(subsets)
         _remove_unused(self._folder)
 
     def get(self, key: object) -> bytes | None:

@@ -11,9 +11,10 @@ from typing import get_args
 import numpy as np
 import torch
 
-from pointweave.config import Preprocessing, Rotation
-from pointweave.data.preprocessing import turn_upright
+from pointweave.config import Preprocessing
+from pointweave.config.terms import Rotation
 from pointweave.io import Cloud, finite_rows
+from pointweave.sampling.preparing import turn_upright
 
 WIDTH = 9
 ROTATIONS = get_args(Rotation)

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pointweave.config import CURVES_FILE, OUTPUT_FOLDER, OUTPUT_MARK
+from pointweave.config.terms import CURVES_FILE, OUTPUT_FOLDER, OUTPUT_NAME
 from pointweave.data.seal import is_output
-from pointweave.errors import PointweaveError
-from pointweave.io import SUFFIXES, Cloud, cloud_name, is_cloud_file, read
-from pointweave.io.failures import naming, warn
+from pointweave.errors import PointweaveError, naming, warn
+from pointweave.io import SUFFIXES, Cloud, cloud_name, is_cloud_file, read, side_files
 from pointweave.io.lines import decode
 
 Split = Literal["train", "val", "test"]
@@ -28,7 +27,6 @@ _SPLITS: dict[str, Split] = {
 _LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN")
 _ALSO_FOR_PROSE = (".txt", ".csv", ".tsv")
 _PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|citation|changelog)([\W_].*)?", re.IGNORECASE)
-_OUTPUT = re.compile(rf"(.+){OUTPUT_MARK}(_\d+)?\.\w+")
 _THREE_NUMBERS = re.compile(rb'(?:^|[\s,;|"])(?:(?:[-+]?[\d.][\d.eE+-]*|nan|NaN)(?:[ \t,;|"]+|\r|$)){3}', re.MULTILINE)
 
 
@@ -47,6 +45,12 @@ class Entry:
     def reader(self) -> str:
         """Changes if the same file comes to be read in another way."""
         return type(self).__name__
+
+    def stamp(self) -> str:
+        """Changes whenever the file, or a label file beside it, does."""
+        with naming(self.path):
+            states = [file.stat() for file in (self.path, *side_files(self.path))]
+        return repr([(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states])
 
     def read(self, label: str | int | None = None, first_rows: int | None = None) -> Cloud:
         """`first_rows` is a benchmark's protocol, and applies only to the clouds of an official release."""
@@ -120,7 +124,7 @@ def _without_outputs(root: Path, files: list[Parts]) -> list[Parts]:
     outputs = {
         parts
         for parts in files
-        if (named := _OUTPUT.fullmatch(parts[-1]))
+        if (named := OUTPUT_NAME.fullmatch(parts[-1]))
         and (OUTPUT_FOLDER in parts or named[1] in stems or is_output(root.joinpath(*parts)))
     }
     if len(outputs) in (0, len(files)):
@@ -146,7 +150,8 @@ def _walk(folder: Path, parts: Parts, ancestors: frozenset[Path]) -> Iterator[Pa
         real = folder.resolve()
     if any(ancestor.is_relative_to(real) for ancestor in ancestors):  # a link that loops
         return
-    suffixes, numberless = set(), []
+    suffixes = set()
+    numberless = []
     for entry in entries:
         stem, dot, ending = entry.name.rpartition(".")
         suffix = dot + ending.lower()
@@ -199,7 +204,8 @@ def _read_layout(root: Path, examples: dict[Parts, str]) -> dict[Parts, Place]:
         if in_split:
             outside = [folders for folders in examples if not any(map(split_of, folders))]
             if not outside:
-                first, last = min(in_split, key=_split_depth), max(in_split, key=_split_depth)
+                first = min(in_split, key=_split_depth)
+                last = max(in_split, key=_split_depth)
                 raise PointweaveError(
                     f"{root}: has splits at different depths ({Path(*first)}, {Path(*last)}); "
                     "put them all above the classes, or all below"

@@ -1,4 +1,4 @@
-"""What the ids in users' files stand for: labels.json, and the classes of LAS that are no labels."""
+"""What the ids in users' files stand for: labels.json."""
 
 import re
 import unicodedata
@@ -7,13 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pointweave.config import LAS_NOISE, LAS_UNCLASSIFIED, Preprocessing
+from pointweave.config import Preprocessing
+from pointweave.config.terms import LAS_NOISE, LAS_UNCLASSIFIED
 from pointweave.data.folders import read_json
-from pointweave.io import Cloud, finite_rows, names
-from pointweave.io.failures import naming
-from pointweave.io.placeholders import no_returns
+from pointweave.errors import naming
 
 _ID = re.compile(r"\s*-?\d+\s*")
 _ADVICE = 'should give ids to each name, as in {"seat": 1, "leg": [2, 3], "unlabelled": 0}'
@@ -37,7 +34,8 @@ class LabelIds:
 
 def read_label_ids(root: str | Path) -> LabelIds:
     """`labels.json` is an object from name to ids or from id to name, or a list of names."""
-    path, found = Path(root) / "labels.json", LabelIds()
+    path = Path(root) / "labels.json"
+    found = LabelIds()
     if not path.exists():
         return found
     with naming(path):
@@ -61,29 +59,3 @@ def _entries(content: Any) -> Iterator[tuple[str, list[int]]]:
         if not isinstance(name, str) or not all(_ID.fullmatch(str(id_)) for id_ in ids):
             raise ValueError(_ADVICE)
         yield name, list(map(int, ids))
-
-
-def labels_of(cloud: Cloud, settings: Preprocessing) -> np.ndarray | None:
-    """The cloud's labels, with merged ids as one, and -1 for those that stand for none."""
-    if cloud.labels is None or cloud.labels.dtype.kind != "i":
-        return cloud.labels
-    aliases = settings.aliases
-    if cloud.las_classes is not None and names.key(cloud.label_field or "") == "classification":
-        aliases = dict.fromkeys({LAS_UNCLASSIFIED, *LAS_NOISE}.difference(settings.las_classes), -1) | aliases
-    if not aliases:
-        return cloud.labels
-    ids, places = np.unique(cloud.labels, return_inverse=True)
-    return np.array([aliases.get(id_, id_) for id_ in ids.tolist()])[places]
-
-
-def usable_rows(cloud: Cloud, settings: Preprocessing) -> np.ndarray:
-    """The rows that have a position, and that the file does not mark as withheld or as noise."""
-    rows, marks = finite_rows(cloud.lengths), [cloud.withheld]
-    if cloud.las_classes is not None:
-        marks.append(np.isin(cloud.las_classes, list(set(LAS_NOISE).difference(settings.las_classes))))
-    if cloud.source is None and cloud.faces is None:  # Made by hand, so no reader has looked at it.
-        marks.append(no_returns(cloud.points))
-    for marked in marks:
-        if marked is not None:
-            rows = rows[~marked[rows]]
-    return rows

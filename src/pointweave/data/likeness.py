@@ -53,9 +53,9 @@ def _spectra(clouds: Tensor) -> Tensor:
     return (vectors * values.clamp_min(0).sqrt()[..., None, :] @ vectors.mT).flatten(1)
 
 
-def signature(pool: Tensor) -> Tensor:
-    """Of a pool's points (P, 3). The first value is the variance of chance, as parts of the pool show it."""
-    points = pool[:_POINTS]
+def signature(subset: Tensor) -> Tensor:
+    """Of a subset's points (P, 3). The first value is the variance of chance, as parts of the subset show it."""
+    points = subset[:_POINTS]
     parts = points[torch.arange(max(len(points) // _PARTS, 1) * _PARTS) % len(points)].view(_PARTS, -1, 3)
     chance = _spectra(parts).var(0).sum() / _PARTS
     return torch.cat([chance.clamp_min(1e-9)[None], _spectra(points[None])[0]])
@@ -63,7 +63,8 @@ def signature(pool: Tensor) -> Tensor:
 
 def near_pairs(signatures: Tensor) -> list[tuple[float, int, int]]:
     """The distance and the places of each cloud and its nearest few, where they may be of one object."""
-    chance, shapes = signatures[:, 0], signatures[:, 1:] - signatures[:, 1:].mean(0)
+    chance = signatures[:, 0]
+    shapes = signatures[:, 1:] - signatures[:, 1:].mean(0)
     pairs: list[tuple[float, int, int]] = []
     for rows in torch.arange(len(shapes)).split(_STRIP):
         distances = torch.cdist(shapes[rows], shapes) / (chance[rows, None] + chance).sqrt()

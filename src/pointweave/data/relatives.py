@@ -10,8 +10,7 @@ import torch
 from pointweave.data.dataset import Dataset
 from pointweave.data.likeness import JITTERED, RESCANNED, UNLIKE, near_pairs, signature
 from pointweave.data.samples import Sample, Store, by_group
-from pointweave.errors import PointweaveError, blaming
-from pointweave.io.failures import warn
+from pointweave.errors import PointweaveError, blaming, warn
 
 Relatives = dict[Sample, list[Sample]]  # Each sample's list holds itself too, and is shared by all that are in it.
 _APART = 1.35  # How many times farther other clouds must be than the scans of one object are from each other.
@@ -21,7 +20,7 @@ def find_relatives(samples: list[Sample], store: Store, dataset: Dataset, group_
     links = _grouped(samples, dataset, group_by) if group_by else []
     places = {sample: place for place, sample in enumerate(samples)}
     for group, members in by_group(samples).items():
-        pairs = near_pairs(torch.stack([signature(store.pool(sample)[0][:, :3]) for sample in members]))
+        pairs = near_pairs(torch.stack([signature(store.subset(sample)[0][:, :3]) for sample in members]))
         for cluster in _copies(pairs, len(members)):
             if len(cluster) < len(members):
                 links += [(places[members[cluster[0]]], places[members[other]]) for other in cluster]

@@ -1,4 +1,4 @@
-"""The files of a data folder, read once: a few facts about each in memory, and its pool in the cache."""
+"""The files of a data folder, read once: a few facts about each in memory, and its subset in the cache."""
 
 import json
 import warnings
@@ -13,15 +13,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave.config import Label, Preprocessing
-from pointweave.data.cache import Cache, stamp_of
+from pointweave.config import Preprocessing
+from pointweave.config.terms import Label
+from pointweave.data.cache import Cache
 from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import fingerprints
 from pointweave.data.folders import Entry
-from pointweave.data.pools import pool_size
-from pointweave.data.preprocessing import Prepared, intensity_level, prepare
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud
+from pointweave.sampling.objects import EveryPoint
+from pointweave.sampling.preparing import Prepared, intensity_level, prepare
+from pointweave.sampling.subsets import subset_size
+
+_SCORED_POINTS = 16_384
 
 
 class PointLabels(NamedTuple):
@@ -47,22 +51,27 @@ class Sample:
     stamp: str  # Of its files, when they were read.
     checksum: int  # Of what they give to training.
     count: int
-    is_thinned: bool  # Whether it has more to show than its pool.
+    is_thinned: bool  # Whether it has more to show than its subset.
     radius: float  # In its own unit.
     unit: float | None
     up: str | None  # As its format declares.
-    intensity: list[float]  # The level and the peak of the pool's, if it is a feature.
+    intensity: list[float]  # The level and the peak of the subset's, if it is a feature.
     fingerprints: list[list[float]]
     labels: list[Label]
     label_field: str | None
     features: list[str]  # Those that the file has, used or not.
     fields: list[str]
+    subset_size: int
+
+    @property
+    def group(self) -> str | None:
+        return self.entry.group
 
 
-def by_group(samples: list[Sample]) -> dict[str | None, list[Sample]]:
+def by_group[T: (Sample, Entry)](samples: list[T]) -> dict[str | None, list[T]]:
     groups = defaultdict(list)
     for sample in samples:
-        groups[sample.entry.group].append(sample)
+        groups[sample.group].append(sample)
     return groups
 
 
@@ -77,8 +86,10 @@ class Store:
         first_rows: int | None = None,
         former: Preprocessing | None = None,
     ) -> None:
-        self.settings, self._label, self._first_rows, self._former = settings, label, first_rows, former or settings
-        drawing = pool_size(settings), settings.model_dump(exclude={"points"})
+        self.settings = settings
+        self._label, self._first_rows = label, first_rows
+        self._former = former or settings
+        drawing = subset_size(settings), settings.model_dump(exclude={"points"})
         self._cache = Cache(dataset.root, (drawing, label, first_rows, self._former.up, self._former.gltf_up))
 
     def __enter__(self) -> Self:
@@ -92,7 +103,7 @@ class Store:
         samples, problems = [], []
         for entry in entries:
             try:
-                stamp = stamp_of(entry.path)
+                stamp = entry.stamp()
                 facts = json.loads(self._record(entry, stamp).partition(b"\n")[0])
             except PointweaveError as error:
                 problems.append(str(error))
@@ -102,16 +113,27 @@ class Store:
             samples.append(Sample(entry, stamp, **facts))
         return samples, list(dict.fromkeys(problems))  # The clouds of a damaged batch share one.
 
-    def pool(self, sample: Sample) -> tuple[Tensor, PointLabels]:
-        arrays = self._record(sample.entry, sample.stamp).partition(b"\n")[2]
-        table = torch.frombuffer(bytearray(arrays), dtype=torch.float32).view(-1, self.settings.channels + 1)
+    def subset(self, sample: Sample) -> tuple[Tensor, PointLabels]:
+        table = self._values(sample)[: self._subset_values(sample)].view(-1, self.settings.channels + 1)
         return table[:, :-1], PointLabels(sample.labels, table[:, -1].long())
 
+    def scored_points(self, sample: Sample) -> tuple[Tensor, PointLabels]:
+        """The points that validation scores, in the subset's frame: all, or a fair sample. None if it has no labels."""
+        table = self._values(sample)[self._subset_values(sample) :].view(-1, 4)
+        return table[:, :3], PointLabels(sample.labels, table[:, 3].long())
+
+    def _values(self, sample: Sample) -> Tensor:
+        arrays = self._record(sample.entry, sample.stamp).partition(b"\n")[2]
+        return torch.frombuffer(bytearray(arrays), dtype=torch.float32)
+
+    def _subset_values(self, sample: Sample) -> int:
+        return sample.subset_size * (self.settings.channels + 1)
+
     def _record(self, entry: Entry, stamp: str) -> bytes:
-        """A line of facts in JSON, then the pool with its labels."""
+        """A line of facts in JSON, then the subset and the scored points, with their labels."""
         key = Path(entry.name).absolute(), entry.reader, stamp
         if (record := self._cache.get(key)) is None:
-            if stamp_of(entry.path) != stamp:
+            if entry.stamp() != stamp:
                 raise PointweaveError(f"{entry.name}: has changed since it was read, and its copy has left the cache")
             self._cache.put(key, record := self._parse(entry))
         return record
@@ -120,29 +142,35 @@ class Store:
         with warnings.catch_warnings(record=True, action="always") as caught:  # Kept, so that every run shows them.
             cloud = entry.read(self._label, self._first_rows)
         prepared = prepare(cloud, self.settings, entry.name)
-        pool, labels = prepared.pool, surface_labels(prepared)
+        subset = prepared.subset
+        labels = surface_labels(prepared)
         has_intensity = "intensity" in self.settings.features
         facts = {
             "checksum": _checksum(cloud, self.settings.features),
             "count": len(cloud.points),
-            "is_thinned": cloud.is_mesh or len(cloud.points) > pool_size(self.settings),
+            "is_thinned": cloud.is_mesh or len(cloud.points) > subset_size(self.settings),
             "radius": prepared.own_radius,
             "unit": cloud.unit,
             "up": cloud.up,
-            "intensity": [float(intensity_level(pool)), float(pool[:, -1].abs().max())] if has_intensity else [],
+            "intensity": [float(intensity_level(subset)), float(subset[:, -1].abs().max())] if has_intensity else [],
             "fingerprints": fingerprints(cloud, self.settings, self._former).tolist(),
             "labels": labels.distinct,
             "label_field": cloud.label_field,
             "features": cloud.features,
             "fields": list(cloud.fields),
+            "subset_size": len(subset),
             "warnings": [str(warning.message) for warning in caught],
         }
-        table = torch.cat([pool, labels.codes[prepared.rows, None]], 1)
-        return json.dumps(facts).encode() + b"\n" + table.numpy().tobytes()
+        tables = [torch.cat([subset, labels.codes[prepared.rows, None]], 1)]
+        if labels.distinct:
+            rows, points, _ = EveryPoint().place(prepared, prepared.surface)
+            some = np.random.default_rng(0).choice(len(rows), min(len(rows), _SCORED_POINTS), replace=False)
+            tables.append(torch.cat([points[some], labels.codes[rows[some], None]], 1))
+        return b"".join([json.dumps(facts).encode(), b"\n", *(table.numpy().tobytes() for table in tables)])
 
 
 def _checksum(cloud: Cloud, features: tuple[str, ...]) -> int:
-    """Of the cloud as read, and not of its pool, so that a run outlasts a change in how pools are drawn."""
+    """Of the cloud as read, and not of its subset, so that a run outlasts a change in how subsets are drawn."""
     checksum = 0
     for name in "stored_points", "faces", "labels", "face_labels", *features:
         if (values := getattr(cloud, name)) is not None:

@@ -17,7 +17,7 @@ _MOST_BITS, _FEWEST_BITS = 64, 16
 _STEPS = 1_000_000  # Confidence is written to six places.
 
 
-def checksum_of(labels: np.ndarray) -> np.ndarray:
+def labels_checksum(labels: np.ndarray) -> np.ndarray:
     """As bits."""
     content = "\n".join(labels.tolist()).encode() if labels.dtype.kind == "U" else labels.astype("<i8").tobytes()
     return np.unpackbits(np.frombuffer(hashlib.sha256(content).digest()[: _MOST_BITS // 8], np.uint8))
@@ -39,7 +39,7 @@ def holds_answers(cloud: Cloud) -> bool:
     if found[0].dtype.kind != "f" or found[0].ndim != 1 or len(rows := _carriers(found[0])) < _FEWEST_BITS:
         return False
     steps = np.rint(found[0][rows].astype(np.float64) * _STEPS)
-    return np.array_equal(steps % 2, checksum_of(cloud.labels)[: len(rows)])
+    return np.array_equal(steps % 2, labels_checksum(cloud.labels)[: len(rows)])
 
 
 def is_output(path: Path) -> bool:

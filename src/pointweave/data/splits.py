@@ -8,7 +8,7 @@ import numpy as np
 
 from pointweave.config import Recipe
 from pointweave.data.fingerprints import ROTATIONS, WIDTH, Register
-from pointweave.data.relatives import Relatives
+from pointweave.data.folders import Entry
 from pointweave.data.samples import Sample, by_group
 
 
@@ -36,18 +36,19 @@ def without_copies(held: Set[Sample], samples: list[Sample], known: np.ndarray, 
     return set(held) - among(list(held), np.concatenate([others, known]), sized=recipe.keep_scale)
 
 
-def hold_out(
-    relatives: Relatives, share: float, seed: int, learnt: Set[Sample] = frozenset(), kept: Set[Sample] = frozenset()
-) -> set[Sample]:
+def hold_out[T: (Sample, Entry)](
+    relatives: dict[T, list[T]], share: float, seed: int, learnt: Set[T] = frozenset(), kept: Set[T] = frozenset()
+) -> set[T]:
     """A share of each class, relatives together, and some of every class that has three, so that rare ones are seen.
 
     A model that is fine-tuned has `learnt` some samples, which cannot validate it, and `kept` others back for that.
     """
-    classes, random = by_group(list(relatives)), np.random.default_rng(seed)
+    classes = by_group(list(relatives))
+    random = np.random.default_rng(seed)
     wanted = {group: _wanted(len(members), share) for group, members in classes.items()}
     most = {group: min(max(wanted[group], len(own) // 2), len(own) - 2) for group, own in classes.items()}
     held = {relative for sample in kept for relative in relatives[sample] if relative not in learnt}
-    counts = Counter(sample.entry.group for sample in held)
+    counts = Counter(sample.group for sample in held)
     for group, members in classes.items():
         if not wanted[group]:
             continue
@@ -57,7 +58,7 @@ def hold_out(
             if counts[group] >= wanted[group]:
                 break
             family = relatives[members[place]]
-            added = Counter(sample.entry.group for sample in family)
+            added = Counter(sample.group for sample in family)
             fits = added[group] <= largest and all(counts[own] + count <= most[own] for own, count in added.items())
             if fits and held.isdisjoint(family) and learnt.isdisjoint(family):
                 held.update(family)

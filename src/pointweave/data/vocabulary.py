@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 
-from pointweave.config import MAX_CLASSES, Label, Vocabulary
+from pointweave.config import Vocabulary
+from pointweave.config.terms import MAX_CLASSES, Label
 from pointweave.data.dataset import Dataset
 from pointweave.data.samples import Sample
 from pointweave.errors import PointweaveError
@@ -15,6 +16,8 @@ def _check_count(count: int, what: str) -> None:
 
 def class_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     classes = sorted({sample.entry.group for sample in samples if sample.entry.group})
+    if dataset.is_numbered and all(name.isdecimal() for name in classes):
+        classes.sort(key=int)
     if len(classes) < 2:
         found = f"only one class, {classes[0]!r}" if classes else "no class folders and no labels on its points"
         raise PointweaveError(f"the data has {found}: put the files of each of two or more classes in a sub-folder")

@@ -2,16 +2,17 @@
 
 from pathlib import Path
 
-from pointweave.config import MODEL_FILE, OUTPUT_MARK, TaskName
+from pointweave.config.shipped import shipped_models
+from pointweave.config.terms import MODEL_FILE, OUTPUT_NAME, TaskName
+from pointweave.data.arrays import is_batch
 from pointweave.data.dataset import parse_source
 from pointweave.data.folders import find_clouds
 from pointweave.errors import PointweaveError, blaming
-from pointweave.inspection.report import Report
+from pointweave.inspection.findings import Findings
 from pointweave.io import SUFFIXES
-from pointweave.weights import shipped_models
 
 
-def inspect(path: Path, *, label: str | None = None, task: TaskName | None = None, progress: bool = False) -> Report:
+def inspect(path: Path, *, label: str | None = None, task: TaskName | None = None, progress: bool = False) -> Findings:
     """A report that is ready for JSON. `label` and `task` are what `train` would be given."""
     with blaming(path):
         exists = path.exists()
@@ -20,6 +21,8 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
             return _inspect_model(path)
         if not parse_source(path)[1]:
             raise PointweaveError(f"{path}: no such file or folder")
+        return _inspect_data(path, label, task, progress)
+    if path.is_file() and is_batch(path):
         return _inspect_data(path, label, task, progress)
     if not path.is_dir() and (path.suffix.lower() in SUFFIXES or not _is_safetensors(path)):
         from pointweave.inspection.file import inspect_file
@@ -33,18 +36,18 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
 def _has_data(folder: Path) -> bool:
     """A run may have been written into its data folder."""
     try:
-        return not all(OUTPUT_MARK in file.stem for file in find_clouds(folder))
+        return not all(OUTPUT_NAME.fullmatch(file.name) for file in find_clouds(folder))
     except PointweaveError:
         return False
 
 
-def _inspect_model(path: Path) -> Report:
+def _inspect_model(path: Path) -> Findings:
     from pointweave.inspection.model import inspect_model
 
     return inspect_model(path)
 
 
-def _inspect_data(path: Path, label: str | None, task: TaskName | None, progress: bool) -> Report:
+def _inspect_data(path: Path, label: str | None, task: TaskName | None, progress: bool) -> Findings:
     from pointweave.inspection.folder import inspect_folder
 
     return inspect_folder(path, label, task, progress)

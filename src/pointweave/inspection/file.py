@@ -4,12 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pointweave.inspection.report import Report, check_spelling, noting_warnings, problem
+from pointweave.inspection.findings import Findings, check_spelling, noting_warnings, problem
 from pointweave.io import Cloud, finite_rows, read
 
 
-def inspect_file(path: Path, label: str | None) -> Report:
-    problems: list[Report] = []
+def inspect_file(path: Path, label: str | None) -> Findings:
+    problems: list[Findings] = []
     with noting_warnings(problems):
         cloud = read(path, label=label)
     finite = cloud.points[finite_rows(cloud.points)]
@@ -38,7 +38,7 @@ def inspect_file(path: Path, label: str | None) -> Report:
     }
 
 
-def _labels_of(cloud: Cloud) -> Report | None:
+def _labels_of(cloud: Cloud) -> Findings | None:
     on, labels = ("triangles", cloud.face_labels) if cloud.labels is None else ("points", cloud.labels)
     if labels is None:
         return None

@@ -5,35 +5,38 @@ from collections.abc import Iterator
 from pathlib import Path
 from statistics import median
 
-from pointweave.config import Recipe, TaskName
+from pointweave.config import Recipe
+from pointweave.config.terms import TaskName
 from pointweave.data.dataset import open_dataset
 from pointweave.data.fingerprints import Register
 from pointweave.data.samples import Sample, Store, by_group
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
-from pointweave.inspection.report import Report, cases, check_spelling, noting_warnings, problem
+from pointweave.inspection.findings import Findings, cases, check_spelling, noting_warnings, problem
 from pointweave.inspection.sizes import differing_in_size
 from pointweave.tasks import Task
 from pointweave.terminal import counted, track
-from pointweave.training.plan import divide
+from pointweave.training.dividing import divide
 from pointweave.training.survey import Survey, reading_settings
 
 _IMBALANCE = 5  # The largest class over the smallest.
 _SMALL_PART = 0.01  # Of the points of the clouds that have it.
 
 
-def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progress: bool) -> Report:
-    problems: list[Report] = []
+def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progress: bool) -> Findings:
+    problems: list[Findings] = []
     with noting_warnings(problems):
         dataset = open_dataset(root, progress=progress)
     recipe = Recipe.of(label=label, task=asked, up=dataset.up or "z")
-    entries, files = dataset.entries, dict.fromkeys(entry.path for entry in dataset.entries)
+    entries = dataset.entries
+    files = dict.fromkeys(entry.path for entry in dataset.entries)
     with Store(dataset, dataset.label_ids.added_to(reading_settings(recipe)), label) as store:
         with noting_warnings(problems):
             samples, unreadable = store.load(track(entries, "Reading", progress))
         problems += cases("unreadable", "Some files cannot be read. Mend them, or give --skip-bad.", unreadable)
         learnt = [sample for sample in samples if sample.entry.split != "test"]  # As in train, test decides nothing.
-        task, parts = None, {}
+        task = None
+        parts = {}
         try:
             if all(sample.entry.split == "val" for sample in learnt):
                 raise PointweaveError("there are no training files that can be read")
@@ -43,7 +46,7 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
             problems.append(problem("cannot_train", f"train would stop: {error}"))
         if task:
             problems += check_spelling(task.vocabulary.names) + _check_test_split(samples, task, store)
-        if task and task.name == "segmentation":
+        if task and task.sampler.per_point:
             parts = _count_parts(learnt, task, store)
             problems += _check_parts(parts)
         else:
@@ -70,8 +73,8 @@ def _by_group(samples: list[Sample]) -> dict[str, list[Sample]]:
     return dict(sorted((group, members) for group, members in by_group(samples).items() if group))
 
 
-def _summary(samples: list[Sample]) -> Report:
-    def span(values: list[float]) -> Report | None:
+def _summary(samples: list[Sample]) -> Findings:
+    def span(values: list[float]) -> Findings | None:
         return {"min": min(values), "median": median(values), "max": max(values)} if values else None
 
     splits = Counter(sample.entry.split for sample in samples)
@@ -83,11 +86,11 @@ def _summary(samples: list[Sample]) -> Report:
     }
 
 
-def _count_parts(samples: list[Sample], task: Task, store: Store) -> Report:
+def _count_parts(samples: list[Sample], task: Task, store: Store) -> Findings:
     """For each part, the clouds that have it, and its mean share of the points that a network is shown of them."""
     clouds, shares = Counter[int | None](), Counter[int | None]()
     for sample in samples:
-        codes = store.pool(sample)[1].codes
+        codes = store.subset(sample)[1].codes
         uses = codes[codes >= 0].bincount(minlength=len(sample.labels))
         numbers = list(map(task.number, sample.labels))
         clouds.update(numbers)
@@ -98,7 +101,7 @@ def _count_parts(samples: list[Sample], task: Task, store: Store) -> Report:
     }
 
 
-def _check_parts(parts: Report) -> list[Report]:
+def _check_parts(parts: Findings) -> list[Findings]:
     return cases(
         "small_parts",
         "Some parts have few points, and may be missed. Raise --points, or merge them with another in labels.json.",
@@ -110,7 +113,7 @@ def _check_parts(parts: Report) -> list[Report]:
     )
 
 
-def _check_balance(samples: list[Sample]) -> list[Report]:
+def _check_balance(samples: list[Sample]) -> list[Findings]:
     counts = Counter(sample.entry.group for sample in samples).most_common()
     if not counts:
         return []
@@ -123,7 +126,7 @@ def _check_balance(samples: list[Sample]) -> list[Report]:
     )
 
 
-def _check_sizes(samples: list[Sample], store: Store) -> list[Report]:
+def _check_sizes(samples: list[Sample], store: Store) -> list[Findings]:
     pairs = differing_in_size(samples, store)
     return cases(
         "size",
@@ -133,12 +136,12 @@ def _check_sizes(samples: list[Sample], store: Store) -> list[Report]:
     )
 
 
-def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[Report]:
+def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[Findings]:
     def refusals() -> Iterator[str]:
         for sample in samples:
             if sample.entry.split == "test":
                 try:
-                    task.target(sample.entry.group, store.pool(sample)[1], sample.entry.name)
+                    task.target(sample.entry.group, store.subset(sample)[1], sample.entry.name)
                     task.choose_category(None, sample.entry.group, sample.entry.name)
                 except PointweaveError as error:
                     yield str(error)
@@ -146,7 +149,7 @@ def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[R
     return cases("cannot_score", "eval would refuse some test files. Mend them, or give it --skip-bad.", refusals())
 
 
-def _check_copies(samples: list[Sample]) -> list[Report]:
+def _check_copies(samples: list[Sample]) -> list[Findings]:
     prints = fingerprints_of(samples, "up")
     register = Register(prints, sized=False)
     leaked, conflicting, repeated = [], [], []
@@ -158,9 +161,12 @@ def _check_copies(samples: list[Sample]) -> list[Report]:
         listing = " = ".join(entry.name for entry in entries)
         in_splits = any(entry.split != sample.entry.split for entry in entries)
         in_groups = any(entry.group != sample.entry.group for entry in entries)
-        leaked += [listing] * in_splits
-        conflicting += [listing] * in_groups
-        repeated += [listing] * (not in_splits and not in_groups)
+        if in_splits:
+            leaked.append(listing)
+        if in_groups:
+            conflicting.append(listing)
+        if not in_splits and not in_groups:
+            repeated.append(listing)
     return [
         *cases(
             "leak",

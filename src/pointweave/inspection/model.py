@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from pointweave.checkpoint import read_checkpoint
-from pointweave.inspection.report import Report, cases, check_spelling, problem
+from pointweave.inspection.findings import Findings, cases, check_spelling, problem
+from pointweave.models.checkpoint import read_checkpoint
 
 
-def inspect_model(path: Path) -> Report:
+def inspect_model(path: Path) -> Findings:
     checkpoint = read_checkpoint(path)
     card, names = checkpoint.card, checkpoint.card.vocabulary.names
     validation = card.scores.get("validation") or {}

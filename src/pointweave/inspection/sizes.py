@@ -16,7 +16,7 @@ _LEAST_RATIO = 1.1
 
 def _measures(sample: Sample, store: Store) -> np.ndarray:
     """The logarithm of size, then measures of shape that no turn about the up axis changes."""
-    points = store.pool(sample)[0][:, :3].double().numpy()
+    points = store.subset(sample)[0][:, :3].double().numpy()
     extents = np.linalg.eigvalsh(points.T @ points / len(points)).clip(0) ** 0.5
     profiles = np.quantile([np.linalg.norm(points, axis=1), points[:, 2]], _QUANTILES, axis=1)
     return np.array([np.log(sample.radius), *extents, *profiles.ravel()])
@@ -32,11 +32,13 @@ def differing_in_size(samples: list[Sample], store: Store) -> Iterator[tuple[str
         for name, members in classes.items()
         if len(members) >= _FEWEST
     }
-    names, counts = list(measured), np.array([[len(rows)] for rows in measured.values()])
+    names = list(measured)
+    counts = np.array([[len(rows)] for rows in measured.values()])
     means = np.array([rows.mean(0) for rows in measured.values()])
     variances = np.array([rows.var(0, ddof=1) for rows in measured.values()]) + 1e-6  # Copies have no spread.
     for one, name in enumerate(names):
-        gaps, spread = means[one] - means, np.sqrt(variances[one] + variances)
+        gaps = means[one] - means
+        spread = np.sqrt(variances[one] + variances)
         chance = 2 * np.sqrt(variances[one] / counts[one] + variances / counts)
         is_larger = gaps[:, 0] > np.maximum(_APART * spread[:, 0], np.log(_LEAST_RATIO))
         is_alike = (np.abs(gaps) - chance < _ALIKE * spread)[:, 1:].all(1)

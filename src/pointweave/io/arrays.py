@@ -60,7 +60,8 @@ def table_from_arrays(arrays: Columns) -> Table:
     """Join named arrays: the points, and whatever else has a row for each of them."""
     points, count = _find_points(arrays)
     columns = table_from_array(arrays[points[0]]).columns if len(points) == 1 else {}
-    polygons, face_columns = None, {}
+    polygons = None
+    face_columns = {}
     for name, values in arrays.items():
         if [name] == points or not _is_used(name, values, count):
             continue

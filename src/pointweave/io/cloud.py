@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pointweave.io import meaning, names, placeholders
+from pointweave.errors import naming, warn
+from pointweave.io import names, placeholders, roles
 from pointweave.io.arrays import table_from_array
 from pointweave.io.axes import Axes, from_names
-from pointweave.io.failures import naming, warn
 from pointweave.io.limits import check_count
 from pointweave.io.table import Columns, Table
 from pointweave.io.triangles import triangulate
@@ -98,7 +98,7 @@ def finite_rows(points: np.ndarray) -> np.ndarray:
 def interpret(table: Table, origin: str | Path, label: str | int | None = None) -> Cloud:
     """Give a table's columns their meaning. `label` picks the label field by name, or by position from 1."""
     columns = table.columns
-    if not (xyz := names.find_all(names.XYZ, meaning.numeric(columns))):
+    if not (xyz := names.find_all(names.XYZ, roles.numeric(columns))):
         raise ValueError(f"has no numeric x, y and z among its fields ({', '.join(columns)})")
     if not check_count(len(columns[xyz[0]])):
         raise ValueError("holds no points")
@@ -120,13 +120,13 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
 
     def take(find: Callable[[Columns], list[str]]) -> np.ndarray | None:
         """A feature that is blank throughout is none, and stays among the other fields."""
-        numbers = meaning.numeric(rest)
+        numbers = roles.numeric(rest)
         while (chosen := find(numbers)) and all(placeholders.is_blank(numbers[name]) for name in chosen):
             numbers = {name: values for name, values in numbers.items() if name not in chosen}
         return np.stack([rest.pop(name) for name in chosen], axis=1) if chosen else None
 
-    normals = take(meaning.find_normals)
-    colour = take(meaning.find_colour)
+    normals = take(roles.find_normals)
+    colour = take(roles.find_colour)
     intensity = take(lambda numbers: names.find_all(["intensity"], numbers))
     points = np.stack([columns[name] for name in xyz], axis=1, dtype=np.float64)
     faces, polygon = triangulate(table.polygons, points)
@@ -135,7 +135,7 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
     cloud = Cloud(
         points=points,
         normals=None if normals is None else normals.astype(np.float32),
-        colour=None if colour is None else meaning.unit_colour(colour),
+        colour=None if colour is None else roles.unit_colour(colour),
         intensity=None if intensity is None else intensity[:, 0].astype(np.float64),
         labels=labels,
         label_field=label_field,
@@ -153,11 +153,11 @@ def interpret(table: Table, origin: str | Path, label: str | int | None = None) 
 
 
 def _labels(stored: np.ndarray, origin: str | Path) -> np.ndarray | None:
-    if (labels := meaning.as_labels(stored)) is None and len(rows := meaning.spoilt_labels(stored)):
+    if (labels := roles.as_labels(stored)) is None and len(rows := roles.spoilt_labels(stored)):
         warn(origin, f"left a gap for a label that is no whole number, first in row {rows[0] + 1} ({stored[rows[0]]})")
         stored = stored.copy()
         stored[rows] = np.nan
-        return meaning.as_labels(stored)
+        return roles.as_labels(stored)
     return labels
 
 
@@ -166,7 +166,8 @@ def _label_field(table: Table, candidates: Columns, asked: str | int | None) -> 
         if "label" in candidates:  # before `scalar_label`, which may be a stale copy of it
             return "label"
         return names.find("label", candidates) or names.find("label", table.face_columns)
-    asked, known = str(asked), [*candidates, *table.face_columns]
+    asked = str(asked)
+    known = [*candidates, *table.face_columns]
     if asked in known:
         return asked
     if asked.removeprefix("-").isdecimal() and 0 < abs(number := int(asked)) <= len(table.columns):

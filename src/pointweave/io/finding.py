@@ -5,8 +5,8 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from pointweave.errors import naming
 from pointweave.io import pointcept
-from pointweave.io.failures import naming
 from pointweave.io.formats import SUFFIXES, format_of
 from pointweave.io.side import label_file
 

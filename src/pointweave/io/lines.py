@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pointweave.io.failures import warn
+from pointweave.errors import warn
 from pointweave.io.limits import check_complete
 from pointweave.io.table import Columns, Lists, fields_of, fits
 

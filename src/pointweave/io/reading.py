@@ -4,8 +4,8 @@ import stat
 from dataclasses import replace
 from pathlib import Path
 
+from pointweave.errors import naming
 from pointweave.io.cloud import Cloud, interpret
-from pointweave.io.failures import naming
 from pointweave.io.formats import format_of
 from pointweave.io.limits import check_size
 from pointweave.io.side import with_side_labels

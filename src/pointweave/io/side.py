@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pointweave.errors import naming, warn
 from pointweave.io import names
 from pointweave.io.dialect import spoilt_cells
-from pointweave.io.failures import naming, warn
 from pointweave.io.lines import decode, with_plain_nan
 from pointweave.io.table import Table
 

@@ -11,7 +11,8 @@ def triangulate(polygons: Lists | None, points: np.ndarray) -> tuple[np.ndarray 
         return None, None
     if not (fits(polygons.values, np.uint32) and polygons.values.max() < len(points)):
         raise ValueError(f"has a face that names a vertex other than its {len(points):,}")
-    counts, starts = np.maximum(polygons.sizes - 2, 0), polygons.starts
+    counts = np.maximum(polygons.sizes - 2, 0)
+    starts = polygons.starts
     polygon = np.repeat(np.arange(len(counts)), counts)
     second = runs(starts + 1, counts)
     triangles = polygons.values[np.stack([starts[polygon], second, second + 1], axis=1)].astype(np.int64)

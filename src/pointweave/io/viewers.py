@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pointweave.io import meaning, names
+from pointweave.io import names, roles
 from pointweave.io.table import Columns, fits
 
 _SHOWN = ("label", "confidence")
@@ -10,10 +10,10 @@ _SHOWN = ("label", "confidence")
 
 def with_narrow_types(columns: Columns) -> Columns:
     """Open3D misreads float64 in PCD and a vector of mixed types, and both programs misread 16-bit colour."""
-    numbers = meaning.numeric(columns)
+    numbers = roles.numeric(columns)
     changed: Columns = {}
-    for roles in (names.XYZ, names.NORMALS):
-        vector = {name: numbers[name] for name in names.find_all(roles, numbers)}
+    for axes in (names.XYZ, names.NORMALS):
+        vector = {name: numbers[name] for name in names.find_all(axes, numbers)}
         if any(values.dtype.name == "float64" for values in vector.values()):
             dtype = np.float32 if all(fits(values, np.float32) for values in vector.values()) else np.float64
             changed |= {name: values.astype(dtype, copy=False) for name, values in vector.items()}

@@ -14,7 +14,8 @@ _NOTE = re.compile(r'word (".*") (\d+) (".*")')
 
 def encode(columns: Columns) -> tuple[Columns, list[str]]:
     """Numeric columns, and one line of ASCII for each word. Ids follow the words' sorted order; "" is -1."""
-    numbers, notes = dict(columns), []
+    numbers = dict(columns)
+    notes = []
     for name, values in columns.items():
         if values.dtype.kind == "U":
             words, ids = np.unique(values, return_inverse=True)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pointweave.io import meaning, names
+from pointweave.errors import naming
+from pointweave.io import names, roles
 from pointweave.io.atomic import atomic_path
 from pointweave.io.cloud import Cloud
-from pointweave.io.failures import naming
 from pointweave.io.formats import WRITABLE, format_of
 from pointweave.io.table import Columns, Lists, Table, named, narrowed
 
@@ -43,7 +43,7 @@ def write(
         file_format = format_of(path)
         table = _table_of(cloud, file_format.__name__)
         added = _added_columns(cloud, labels, confidence, colour)
-        displaced = [*added, *(meaning.find_colour(meaning.numeric(table.columns)) if colour else [])]
+        displaced = [*added, *(roles.find_colour(roles.numeric(table.columns)) if colour else [])]
         table = replace(
             table,
             columns=_set_aside(table.columns, displaced) | added,

@@ -50,8 +50,11 @@ class ChannelEncoder(nn.Module):
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
         edges = feature_edges(self.key, features, feature_graph(features, self.k, self.spatial))
-        key, value, norm = self.key.norm.over_edges(edges), self.value, self.out.norm
-        weight, summed = self.out.linear.weight / (6 if self.pooling == "mean" else 1), self.pooling != "max"
+        key = self.key.norm.over_edges(edges)
+        value = self.value
+        norm = self.out.norm
+        weight = self.out.linear.weight / (6 if self.pooling == "mean" else 1)
+        summed = self.pooling != "max"
         return norm.finish(
             ops.pool_encoded_edges(edges, key, points, value.weight, value.bias, weight, norm.pooling(), summed)
         )

@@ -59,7 +59,8 @@ class _Convolutions(nn.Module):
         """conv1's linear map of (p_j - p_i, f_j - f_i, f_i), with the products taken before gathering."""
         _, size, channels = local.shape
         of_offset, of_difference, of_centre = self.conv1.weights(3, channels, channels)
-        placed, count = ops.linear(points[:, :size], of_offset), halve(size)
+        placed = ops.linear(points[:, :size], of_offset)
+        count = halve(size)
         return ops.Edges(
             ops.linear(local, of_difference).add_(placed),
             ops.linear(local[:, :count], of_centre - of_difference).sub_(placed[:, :count]),

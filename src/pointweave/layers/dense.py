@@ -19,7 +19,8 @@ class Dense(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, *, slope: float = RELU) -> None:
         super().__init__()
-        self.linear, self.norm = nn.Linear(in_channels, out_channels, bias=False), Norm(out_channels, slope)
+        self.linear = nn.Linear(in_channels, out_channels, bias=False)
+        self.norm = Norm(out_channels, slope)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.norm.training:
@@ -76,7 +77,8 @@ class Head(nn.Module):
     def __init__(self, widths: Sequence[int], classes: int, *, slope: float = RELU) -> None:
         super().__init__()
         self.hidden = nn.ModuleList(Dense(a, b, slope=slope) for a, b in pairwise(widths))
-        self.dropout, self.logits = Dropout(), nn.Linear(widths[-1], classes)
+        self.dropout = Dropout()
+        self.logits = nn.Linear(widths[-1], classes)
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.hidden:

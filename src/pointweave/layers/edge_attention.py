@@ -22,12 +22,14 @@ class PointwiseAttention(nn.Module):
     ) -> None:
         super().__init__()
         self.k, self.spatial = k, spatial
-        self.score, self.out = nn.Linear(in_channels, heads), Dense(heads * in_channels, out_channels, slope=LEAKY)
+        self.score = nn.Linear(in_channels, heads)
+        self.out = Dense(heads * in_channels, out_channels, slope=LEAKY)
         if spatial:
             self.score.weight.detach()[:, :3] *= OFFSET_GAIN
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
-        indices, scores = feature_graph(features, self.k, self.spatial), ops.linear(features, self.score.weight)
+        indices = feature_graph(features, self.k, self.spatial)
+        scores = ops.linear(features, self.score.weight)
         # Summing over the neighbours first leaves one product a point, not one an edge.
         mixed = ops.mix_edges(ops.Edges(scores, self.score.bias - scores, indices), features / indices.shape[2])
         return self.out(mixed)
@@ -46,7 +48,8 @@ class ChannelwiseAttention(nn.Module):
     def __init__(self, in_channels: int, out_channels: int, k: int = 20, *, spatial: bool = False) -> None:
         super().__init__()
         self.k, self.spatial = k, spatial
-        self.value, self.norm = Dense(in_channels, out_channels, slope=LEAKY), Norm(out_channels, LEAKY)
+        self.value = Dense(in_channels, out_channels, slope=LEAKY)
+        self.norm = Norm(out_channels, LEAKY)
         self.score = Dense(3 + out_channels, out_channels, slope=LEAKY)
         self.score.amplify_offsets(0)
 

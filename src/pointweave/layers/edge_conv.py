@@ -28,7 +28,9 @@ class EdgeConv(nn.Module):
 
     def __init__(self, in_channels: int, out_channels: int, k: int = 20, *, spatial: bool = False) -> None:
         super().__init__()
-        self.k, self.spatial, self.dense = k, spatial, Dense(2 * in_channels, out_channels, slope=LEAKY)
+        self.k = k
+        self.spatial = spatial
+        self.dense = Dense(2 * in_channels, out_channels, slope=LEAKY)
         if spatial:
             self.dense.amplify_offsets(in_channels)
 

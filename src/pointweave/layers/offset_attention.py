@@ -16,7 +16,8 @@ class OffsetAttention(nn.Module):
         super().__init__()
         self.query = nn.Linear(channels, max(channels // 4, 1), bias=False)
         self.key = None if tied else nn.Linear(channels, self.query.out_features, bias=False)
-        self.value, self.out = nn.Linear(channels, channels, bias=False), Dense(channels, channels)
+        self.value = nn.Linear(channels, channels, bias=False)
+        self.out = Dense(channels, channels)
         for weight in self.score_weights():
             nn.init.normal_(weight, std=0.17 * channels**-0.5)
 
@@ -26,5 +27,6 @@ class OffsetAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         query = ops.linear(x, self.query.weight)
-        key, value = ops.linear(x, self.key.weight) if self.key else query, ops.linear(x, self.value.weight)
+        key = ops.linear(x, self.key.weight) if self.key else query
+        value = ops.linear(x, self.value.weight)
         return self.out(ops.offset_attention(query, key, value, x)).add_(x)

@@ -33,6 +33,5 @@ class SetAbstraction(nn.Module):
         return self.conv3.pool_edges(edges, self.conv2.norm.activation(moments))
 
     def _ball(self, centres: Tensor, points: Tensor) -> Tensor:
-        indices = ops.knn(centres, points, self.neighbours)
-        inside = (ops.take(points, indices) - centres[:, :, None]).square().sum(-1) <= self.radius**2
-        return indices.where(inside, torch.arange(centres.shape[1], device=points.device)[:, None])
+        indices = ops.ball_query(centres, points, self.radius, min(self.neighbours, points.shape[1]))
+        return indices.where(indices >= 0, torch.arange(centres.shape[1], device=points.device)[:, None])

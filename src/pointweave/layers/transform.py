@@ -16,14 +16,16 @@ class Transform(nn.Module):
 
     def __init__(self, size: int, front: nn.Module, *, slope: float = RELU) -> None:
         super().__init__()
-        self.front, self.embed = front, Dense(128, 1024, slope=slope)
+        self.front = front
+        self.embed = Dense(128, 1024, slope=slope)
         self.hidden = nn.Sequential(Dense(1024, 512, slope=slope), Dense(512, 256, slope=slope))
         self.change = nn.Linear(256, size * size)
         nn.init.normal_(self.change.weight, std=1e-3 / size)
         nn.init.zeros_(self.change.bias)
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        size, hidden = x.shape[-1], self.hidden(self.embed.pool(self.front(x)))
+        size = x.shape[-1]
+        hidden = self.hidden(self.embed.pool(self.front(x)))
         change = ops.linear(hidden, self.change.weight) + self.change.bias
         matrix = torch.eye(size, device=x.device) + change.unflatten(1, (size, size))
         with torch.autocast(x.device.type, enabled=False):  # It may turn coordinates.

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from pointweave import ops
 from pointweave.layers import ConvBlock, CTBlock, Dense, Head, LocalEmbedding, OffsetAttention, sample_first
 from pointweave.layers.dense import stack
-from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order, spread
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order, upsample
 
 Branches = Literal["both", "convolution", "transformer", "unbridged"]  # Table 3.
 
@@ -34,7 +34,8 @@ class _Encoded(NamedTuple):
 class _Encoder(nn.Module):
     def __init__(self, in_channels: int, width: int, neighbours: int, branches: Branches) -> None:
         super().__init__()
-        self.bridged, stages = branches == "both", _CHANNELS[:-1]
+        self.bridged = branches == "both"
+        stages = _CHANNELS[:-1]
         self.has_local, self.has_global = branches != "transformer", branches != "convolution"
         if self.has_local:
             self.local = LocalEmbedding(in_channels, _CHANNELS[0], neighbours)
@@ -93,7 +94,7 @@ class Classifier(_TwoHeaded):
 
     def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
         encoded = self.encoder(cloud)
-        return encoded.embedding(*(spread(x, encoded.cloud) for x in encoded.locals_), *encoded.globals_)
+        return encoded.embedding(*(upsample(x, encoded.cloud) for x in encoded.locals_), *encoded.globals_)
 
 
 class Segmenter(_TwoHeaded):
@@ -132,5 +133,5 @@ class Segmenter(_TwoHeaded):
             return []
         *skips, local = encoded.cloud, *encoded.locals_
         for up, skip in zip(self.ups, reversed(skips), strict=True):
-            local = up(ops.join(spread(local, encoded.cloud[:, : skip.shape[1]]), skip))
+            local = up(ops.join(upsample(local, encoded.cloud[:, : skip.shape[1]]), skip))
         return [local]

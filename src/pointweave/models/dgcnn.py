@@ -21,7 +21,8 @@ class GraphClassifier(Network):
     def __init__(self, num_classes: int, layers: nn.ModuleList) -> None:
         super().__init__()
         self.layers = layers
-        self.embed, self.head = Dense(512, 1024, slope=LEAKY), Head([2048, 512, 256], num_classes, slope=LEAKY)
+        self.embed = Dense(512, 1024, slope=LEAKY)
+        self.head = Head([2048, 512, 256], num_classes, slope=LEAKY)
 
     def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         return Heads([self.head(self.features(cloud).shape)])
@@ -47,7 +48,8 @@ class Segmenter(Network):
         self.align = Transform(3, DoubleEdgeConv(3, (64, 128), neighbours, spatial=True), slope=LEAKY)
         first = DoubleEdgeConv(in_channels, (64, 64), neighbours, spatial=True)
         self.layers = nn.ModuleList([first, DoubleEdgeConv(64, (64, 64), neighbours), EdgeConv(64, 64, neighbours)])
-        self.summary, self.category = Dense(192, 1024, slope=LEAKY), CategoryEmbedding(num_categories)
+        self.summary = Dense(192, 1024, slope=LEAKY)
+        self.category = CategoryEmbedding(num_categories)
         self.fuse = Dense(192 + 1024 + self.category.width, 256, slope=LEAKY)
         self.head = Head([256, 256, 128], num_classes, slope=LEAKY)
 
@@ -55,7 +57,8 @@ class Segmenter(Network):
         return Heads([self.head(self.features(cloud, category).points)])
 
     def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
-        kind, x = self.category(cloud, category), self.align.turn(cloud)
+        kind = self.category(cloud, category)
+        x = self.align.turn(cloud)
         joined = ops.join(*[x := layer(x) for layer in self.layers])
         shape = self.summary.pool(joined)
         return Embedding(shape, self.fuse.joined(joined, shape[:, None], kind))

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -46,6 +46,21 @@ class Network(nn.Module):
         return functools.reduce(operator.add, self.heads(cloud, category).logits)
 
 
+def logits_of(network: nn.Module, clouds: Tensor, categories: Tensor | None) -> Tensor:
+    """Of any registered network. A user's own is told the categories only if it asked for their number."""
+    return network(clouds, categories) if blueprint_of(network).num_categories else network(clouds)
+
+
+def heads_of(network: nn.Module, clouds: Tensor, categories: Tensor | None) -> Heads:
+    if isinstance(network, Network):
+        return network.heads(clouds, categories)
+    return Heads([logits_of(network, clouds, categories)])
+
+
+def blueprint_of(network: nn.Module) -> Blueprint:
+    return cast(Blueprint, network.blueprint)
+
+
 class CategoryEmbedding(nn.Module):
     """A vector (B, 1, width) for each cloud's object category (B,). With no categories, its width is 0."""
 
@@ -69,7 +84,7 @@ def level_size(cloud: Tensor, published: int) -> int:
     return min(published, (cloud.shape[1] * published + 1023) // 1024)
 
 
-def spread(level: Tensor, cloud: Tensor) -> Tensor:
+def upsample(level: Tensor, cloud: Tensor) -> Tensor:
     """Interpolate the features of a cloud's first points to all of them."""
     return ops.interpolate(level, cloud[:, : level.shape[1], :3], cloud[..., :3])
 

@@ -8,7 +8,7 @@ from pointweave.layers import Dense, Head, OffsetAttention, sample_first
 from pointweave.layers.dense import stack
 from pointweave.layers.edge_conv import feature_edges
 from pointweave.layers.norm import LEAKY
-from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, level_size, restore_order, spread
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, level_size, restore_order, upsample
 
 
 class _Group(nn.Module):
@@ -40,8 +40,11 @@ class _Attentions(nn.Module):
 class Classifier(Network):
     def __init__(self, num_classes: int, in_channels: int = 3, *, neighbours: int = 32) -> None:
         super().__init__()
-        self.entry, self.fine, self.coarse = stack(in_channels, 64, 64), _Group(64, neighbours), _Group(128, neighbours)
-        self.attend_centres, self.embed = _Attentions(256, 256), Dense(5 * 256, 1024, slope=LEAKY)
+        self.entry = stack(in_channels, 64, 64)
+        self.fine = _Group(64, neighbours)
+        self.coarse = _Group(128, neighbours)
+        self.attend_centres = _Attentions(256, 256)
+        self.embed = Dense(5 * 256, 1024, slope=LEAKY)
         self.head = Head([1024, 512, 256], num_classes, slope=LEAKY)
 
     def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
@@ -50,7 +53,7 @@ class Classifier(Network):
     def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
         order, *levels, shape = self._encode(cloud)
         cloud = ops.take(cloud, order)
-        return Embedding(shape, restore_order(ops.join(*(spread(x, cloud) for x in levels)), order))
+        return Embedding(shape, restore_order(ops.join(*(upsample(x, cloud) for x in levels)), order))
 
     def _encode(self, cloud: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """An order of the points, the features of two levels in that order, and the whole cloud's."""
@@ -70,14 +73,17 @@ class Segmenter(Network):
         self, num_classes: int, in_channels: int = 3, num_categories: int = 0, *, neighbours: int = 32
     ) -> None:
         super().__init__()
-        self.attend_points, self.summary = _Attentions(in_channels, 128), Dense(4 * 128, 1024, slope=LEAKY)
+        self.attend_points = _Attentions(in_channels, 128)
+        self.summary = Dense(4 * 128, 1024, slope=LEAKY)
         self.category = CategoryEmbedding(num_categories)
-        self.fuse, self.head = Dense(3 * 1024 + self.category.width, 512), Head([512, 256], num_classes)
+        self.fuse = Dense(3 * 1024 + self.category.width, 512)
+        self.head = Head([512, 256], num_classes)
 
     def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
         return Heads([self.head(self.features(cloud, category).points)])
 
     def features(self, cloud: Tensor, category: Tensor | None = None) -> Embedding:
-        kind, x = self.category(cloud, category), self.summary(ops.join(*self.attend_points(cloud)))
+        kind = self.category(cloud, category)
+        x = self.summary(ops.join(*self.attend_points(cloud)))
         shape = torch.cat(ops.global_pool(x), -1)
         return Embedding(shape, self.fuse.joined(x, shape[:, None], kind))

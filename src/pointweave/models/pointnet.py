@@ -25,8 +25,11 @@ def _penalty(matrix: Tensor) -> Tensor:
 class Classifier(Network):
     def __init__(self, num_classes: int, in_channels: int = 3) -> None:
         super().__init__()
-        self.align, self.first = _transform(3), Dense(in_channels, 64)
-        self.align_first, self.second, self.embed = _transform(64), Dense(64, 128), Dense(128, 1024)
+        self.align = _transform(3)
+        self.first = Dense(in_channels, 64)
+        self.align_first = _transform(64)
+        self.second = Dense(64, 128)
+        self.embed = Dense(128, 1024)
         self.head = Head([1024, 512, 256], num_classes)
 
     def heads(self, cloud: Tensor, category: Tensor | None = None) -> Heads:
@@ -45,9 +48,11 @@ class Classifier(Network):
 class Segmenter(Network):
     def __init__(self, num_classes: int, in_channels: int = 3, num_categories: int = 0) -> None:
         super().__init__()
-        self.align, self.first = _transform(3), Dense(in_channels, 64)
+        self.align = _transform(3)
+        self.first = Dense(in_channels, 64)
         self.before = nn.ModuleList([Dense(64, 128), Dense(128, 128)])
-        self.align_third, self.after = _transform(128), nn.ModuleList([Dense(128, 512), Dense(512, 2048)])
+        self.align_third = _transform(128)
+        self.after = nn.ModuleList([Dense(128, 512), Dense(512, 2048)])
         self.category = CategoryEmbedding(num_categories)
         self.fuse = Dense(64 + 128 + 128 + 512 + 2048 + 2048 + self.category.width, 256)
         self.head = Head([256, 256, 128], num_classes)
@@ -60,7 +65,8 @@ class Segmenter(Network):
         return self._encode(cloud, category)[0]
 
     def _encode(self, cloud: Tensor, category: Tensor | None) -> tuple[Embedding, Tensor]:
-        kind, levels = self.category(cloud, category), [self.first(self.align.turn(cloud))]
+        kind = self.category(cloud, category)
+        levels = [self.first(self.align.turn(cloud))]
         for layer in self.before:
             levels.append(layer(levels[-1]))
         x, matrix = self.align_third(levels[-1])

@@ -20,7 +20,7 @@ from pointweave.layers import (
 from pointweave.layers.channel_encoder import ChannelPooling
 from pointweave.layers.norm import LEAKY
 from pointweave.models.dgcnn import GraphClassifier, graph_layers
-from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order, spread
+from pointweave.models.network import CategoryEmbedding, Embedding, Heads, Network, restore_order, upsample
 
 Encoder = Literal["channel", "graph", "pointwise", "channelwise"]  # Table 4.
 
@@ -62,7 +62,8 @@ class Segmenter(Network):
         neighbours: int = 20,
     ) -> None:
         super().__init__()
-        self.neighbours, self.category = neighbours, CategoryEmbedding(num_categories)
+        self.neighbours = neighbours
+        self.category = CategoryEmbedding(num_categories)
         self.layers = _layers(in_channels, encoder, pooling, neighbours).append(GraphConv(256, 512, neighbours))
         self.summary = Dense(512, 1024, slope=LEAKY)
         self.fuse = Dense(64 + 64 + 128 + 256 + 512 + 1024 + self.category.width, 512, slope=LEAKY)
@@ -107,5 +108,5 @@ class Segmenter(Network):
         mapped[-1] = mapped[-1] + ops.linear(shape, of_shape)
         total = ops.linear(fine, of_fine)
         for x in mapped:
-            total += spread(x, points)
+            total += upsample(x, points)
         return self.fuse.norm(total)

@@ -7,24 +7,29 @@ input has the input's channels as its last columns, once or several times over. 
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pointweave.errors import PointweaveError
 from pointweave.layers import Head
-from pointweave.models.network import Blueprint, CategoryEmbedding, Network
+from pointweave.models.network import Blueprint, CategoryEmbedding, Network, blueprint_of
 from pointweave.models.registry import create_model
 
 
 @torch.no_grad()
-def transfer(source: Network, target: Network, channels: Sequence[int | None]) -> None:
+def transfer(source: nn.Module, target: nn.Module, channels: Sequence[int | None]) -> None:
     """Copy the weights and batch statistics that two networks of one name and the same options share.
 
     `channels[i]` is the source's input channel for the target's channel i, or None for a new one, whose weights
     start at zero. The logits layers and the category embedding are left as they are, and across tasks so are the heads.
+    Of a user's own network, every tensor that has the same shape in both is copied.
     """
-    _check(source.blueprint, target.blueprint, channels)
-    old, new, same_task = source.state_dict(), target.state_dict(), source.blueprint.task == target.blueprint.task
-    kept = tuple(_kept_layers(target, same_task))
+    _check(blueprint_of(source), blueprint_of(target), channels)
+    old = source.state_dict()
+    new = target.state_dict()
+    if not isinstance(source, Network) or not isinstance(target, Network):
+        target.load_state_dict(new | {name: x for name, x in old.items() if name in new and x.shape == new[name].shape})
+        return
+    kept = tuple(_kept_layers(target, source.blueprint.task == target.blueprint.task))
     names = [name for name in new if name in old and not name.startswith(kept)]
     names = [name for name in names if len(old[name]) == len(new[name])]
     if not names:

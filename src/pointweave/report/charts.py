@@ -48,7 +48,8 @@ def line_chart(
         (math.floor(100 * y.min()) / 100, math.ceil(100 * y.max()) / 100) if percent else (min(y.min(), 0), y.max())
     )
     if high == low:
-        low, high = min(low, 0), max(high, 1)
+        low = min(low, 0)
+        high = max(high, 1)
     y_step = _round_step(high - low)
     y_ticks = np.arange(math.floor(low / y_step + 1e-9), math.ceil(high / y_step - 1e-9) + 1) * y_step
     x_ticks = np.arange(math.ceil(left / x_step), math.floor(right / x_step) + 1) * x_step

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pointweave.config import Label
+from pointweave.config.terms import Label
 from pointweave.io.writing import label_colour
 from pointweave.terminal import printable
 

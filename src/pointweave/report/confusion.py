@@ -46,7 +46,9 @@ def summarise_confusion(counts: Mapping[str, Mapping[str, int]], vocabulary: Seq
         names = [name for name in dict.fromkeys([*vocabulary, *by_confusion]) if name in chosen]
         rows = []
         for truth in names:
-            row, cells, gap = counts.get(truth, {}), [], 0
+            row = counts.get(truth, {})
+            cells = []
+            gap = 0
             for predicted in names:
                 if times := row.get(predicted):
                     cells.append(Cell(gap, times, times / totals[truth], truth == predicted))

@@ -5,27 +5,33 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from pointweave.config import SCORE_TABLES, ModelCard, Scores
+from pointweave.config import ModelCard
+from pointweave.config.terms import SCORE_TABLES, SCORE_TITLES, TASK_NOUNS, Scores
 from pointweave.errors import PointweaveError, blaming
 from pointweave.report.charts import Chart, line_chart
 from pointweave.report.confusion import summarise_confusion
-from pointweave.report.records import Report
+from pointweave.report.plots import case_plot
+from pointweave.report.records import MOST_CASES, Report
 from pointweave.report.rendering import render
 from pointweave.report.saving import saving
-from pointweave.report.scenes import case_scene
 from pointweave.terminal import counted, duration
 
 _MARK = b'<meta name="generator" content="pointweave">'
-_MOST_CASES, _MOST_POINTS = 12, 8192
+_MOST_POINTS = 8192
 _MOST_ROWS, _MOST_SETTINGS, _MOST_CURVES, _MOST_LEVELS = 250, 60, 24, 10
 
-_METRICS = {
-    "instance_miou": ("Instance mIoU", "mean over shapes"),
-    "class_miou": ("Class mIoU", "mean over categories"),
-    "accuracy": ("Accuracy", "share of {unit}s that are right"),
-    "mean_class_accuracy": ("Mean class accuracy", "each class counts alike"),
-    "calibration_error": ("Calibration error", "gap between confidence and accuracy"),
+_NOTES = {
+    "instance_miou": "mean over shapes",
+    "class_miou": "mean over categories",
+    "accuracy": "share of {unit}s that are right",
+    "mean_class_accuracy": "each class counts alike",
+    "calibration_error": "gap between confidence and accuracy",
 }
+
+
+def _title(score: str) -> str:
+    words = SCORE_TITLES.get(score, score.replace("_", " "))
+    return words[0].upper() + words[1:]
 
 
 def report_path(name: str | os.PathLike[str]) -> Path:
@@ -47,7 +53,7 @@ def is_our_page(path: Path) -> bool:
 def write_report(report: Report, path: Path) -> None:
     card, scores = report.card, report.scores
     names, labels = card.vocabulary.names, card.vocabulary.labels
-    noun, unit = ("class", "cloud") if card.task == "classification" else ("part", "point")
+    noun, unit = TASK_NOUNS[card.task]
     page = render(
         "report.html",
         title=report.title,
@@ -57,8 +63,8 @@ def write_report(report: Report, path: Path) -> None:
         noun=noun,
         unit=unit,
         headlines=[
-            (name, note.format(unit=unit), scores[key], scores.get(f"{key}_interval"))
-            for key, (name, note) in _METRICS.items()
+            (_title(key), note.format(unit=unit), scores[key], scores.get(f"{key}_interval"))
+            for key, note in _NOTES.items()
             if key in scores
         ],
         curves=_curves(report.history),
@@ -68,7 +74,7 @@ def write_report(report: Report, path: Path) -> None:
             for key, title in SCORE_TABLES.items()
             if scores.get(key)
         ],
-        scenes=[case_scene(case, names, labels).thinned(_MOST_POINTS) for case in report.cases[:_MOST_CASES]],
+        plots=[case_plot(case, names, labels).thinned(_MOST_POINTS) for case in report.cases[:MOST_CASES]],
         has_truth=any(case.truth is not None for case in report.cases),
         robustness=scores.get("robustness") and _robustness(scores["robustness"]),
         settings={"Model": _model(card, noun, report.history), "Recipe": _settings(card.recipe)},
@@ -81,7 +87,7 @@ def _curves(history: list[dict[str, float]]) -> list[Chart]:
     def column(key: str) -> list[tuple[float, float]]:
         return [(row["epoch"], row[key]) for row in history if key in row]
 
-    validation = {name: column(f"val_{key}") for key, (name, _) in _METRICS.items()}
+    validation = {_title(key): column(f"val_{key}") for key in _NOTES}
     charts = [
         line_chart("Training loss", "Epoch", {"Loss": column("loss")}),
         line_chart("Validation", "Epoch", validation, percent=True),
@@ -91,7 +97,8 @@ def _curves(history: list[dict[str, float]]) -> list[Chart]:
 
 
 def _robustness(measured: Scores) -> dict[str, Any]:
-    metric, corruptions = _METRICS[measured["metric"]][0], islice(measured["corruptions"].items(), _MOST_CURVES)
+    metric = _title(measured["metric"])
+    corruptions = islice(measured["corruptions"].items(), _MOST_CURVES)
     rows = {name.replace("_", " "): levels[:_MOST_LEVELS] for name, levels in corruptions}
     series = {name: list(enumerate([measured["clean"], *levels])) for name, levels in rows.items()}
     return measured | {"metric": metric, "rows": rows, "chart": line_chart(metric, "Level", series, percent=True)}

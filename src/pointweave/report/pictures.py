@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pointweave.report.colours import SERIES, error_colours, label_colours
+from pointweave.report.plots import Key
 from pointweave.report.raster import rasterise
 from pointweave.report.saving import saving
-from pointweave.report.scenes import Key
 from pointweave.report.text import shortened
 
 __all__ = ["Panel", "draw_clouds", "draw_curves", "error_colours", "label_colours"]
@@ -108,7 +108,9 @@ def draw_curves(
 ) -> None:
     """Each curve's mean, in a band of its spread either way. The values of `x` are evenly spaced, in their order."""
     with _figure(path, (6.4, 4.2), [*curves, x_title, y_title]) as (figure, spell):
-        axes, places, lines = figure.subplots(), range(len(x)), []
+        axes = figure.subplots()
+        places = range(len(x))
+        lines = []
         for (mean, spread), colour, marker in zip(curves.values(), cycle(SERIES), cycle("os^DvPX")):
             axes.fill_between(places, np.subtract(mean, spread), np.add(mean, spread), color=colour, alpha=0.15, lw=0)
             lines += axes.plot(places, mean, color=colour, marker=marker, markersize=5)

@@ -2,27 +2,30 @@
 
 import numpy as np
 
-from pointweave.report.scenes import AZIMUTH, ELEVATION, dot_radius, into_unit_sphere
+from pointweave.report.plots import AZIMUTH, ELEVATION, dot_radius, into_unit_sphere
 
 
 def _seen(points: np.ndarray) -> np.ndarray:
     """Each point's place to the right, downwards and away from the eye."""
     x, y, z = points.T
     right, away = x * np.cos(AZIMUTH) + y * np.sin(AZIMUTH), y * np.cos(AZIMUTH) - x * np.sin(AZIMUTH)
-    sine, cosine = np.sin(ELEVATION), np.cos(ELEVATION)
+    sine = np.sin(ELEVATION)
+    cosine = np.cos(ELEVATION)
     return np.stack([right, -z * cosine - away * sine, away * cosine - z * sine], axis=1)
 
 
 def rasterise(points: np.ndarray, colours: np.ndarray, side: int) -> np.ndarray:
     """An image (side, side, 3) of bytes: small balls on white, darker where something nearer stands beside them."""
     seen = _seen(into_unit_sphere(points))
-    low, high = seen.min(0), seen.max(0)
+    low = seen.min(0)
+    high = seen.max(0)
     seen = (seen - (low + high) / 2) * (0.92 * side / ((high - low)[:2].max() or 1))
     centres = np.rint(seen[:, :2] + side / 2).astype(int) @ [1, side]
     radius = max(dot_radius(len(points)) * side, 1.5)
     reach = int(radius)
 
-    depth, owner = np.full(side * side, np.inf), np.zeros(side * side, int)
+    depth = np.full(side * side, np.inf)
+    owner = np.zeros(side * side, int)
     for down, right in np.ndindex(2 * reach + 1, 2 * reach + 1):
         if (bulge := radius**2 - (down - reach) ** 2 - (right - reach) ** 2) >= 0:
             pixels, distance = centres + (down - reach) * side + right - reach, seen[:, 2] - bulge**0.5

@@ -1,10 +1,14 @@
 """What a report shows."""
 
+from bisect import insort
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pointweave.config import ModelCard, Scores
+from pointweave.config import ModelCard
+from pointweave.config.terms import Scores
+
+MOST_CASES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,12 @@ class Case:
     truth: np.ndarray | None = None  # As `predicted`.
     score: float | None = None  # Its mean IoU, or the probability given to its true class.
     category: str | None = None
+
+
+def keep_worst(cases: list[Case], case: Case) -> None:
+    """Add to a short list that has the lowest scores first, or with no truth the lowest confidence."""
+    insort(cases, case, key=lambda one: one.confidence if one.score is None else one.score)
+    del cases[MOST_CASES:]
 
 
 @dataclass(frozen=True)

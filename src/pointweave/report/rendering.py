@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pointweave.report.scenes import AZIMUTH, ELEVATION, Scene, dot_radius
+from pointweave.report.plots import AZIMUTH, ELEVATION, Plot, dot_radius
 from pointweave.report.text import shortened
 from pointweave.terminal import counted
 
@@ -57,12 +57,12 @@ def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def scene_page(scene: Scene) -> str:
-    return render("scene.html", title=scene.title, scene=scene)
+def plot_page(plot: Plot) -> str:
+    return render("plot.html", title=plot.title, plot=plot)
 
 
-def notebook_frame(scene: Scene) -> str:
+def notebook_frame(plot: Plot) -> str:
     """A frame of its own keeps the page's style and script apart from the notebook's and from other outputs."""
-    page = html.escape(scene_page(scene.thinned(_NOTEBOOK_POINTS)))
+    page = html.escape(plot_page(plot.thinned(_NOTEBOOK_POINTS)))
     style = "width:100%;max-width:640px;height:440px;border:0"
     return f'<iframe title="Point cloud" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'

@@ -5,17 +5,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from pointweave.config import Recipe, Scores
+from pointweave.config import Recipe
+from pointweave.config.named import read_recipe
+from pointweave.config.terms import Scores
 from pointweave.data.dataset import Dataset, open_dataset
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
 from pointweave.model import load
-from pointweave.recipes import read_recipe
 from pointweave.reproduction import figures
 from pointweave.reproduction.results import SIZES, Cell, Line, Result, unit_of
 from pointweave.reproduction.sizes import measure_size
-from pointweave.reproduction.tables import Row, Table
-from pointweave.reproduction.trial import Trial, data_digest, with_test_split
+from pointweave.reproduction.tables import PaperTable, Row
+from pointweave.reproduction.trial import Trial, with_test_split
 from pointweave.training.job import TrainingJob
 
 _THINNINGS = 2, 4, 8
@@ -50,7 +51,7 @@ def _task_of(benchmark: str) -> str | None:
     return read_recipe(f"tce-{benchmark}").task
 
 
-def experiments(table: Table, request: Request) -> list["Experiment"]:
+def experiments(table: PaperTable, request: Request) -> list["Experiment"]:
     """One for each of the table's benchmarks, or for the user's data the one that has its task."""
     if not 1 <= request.seeds <= _MOST_SEEDS:
         raise PointweaveError(f"--seeds must be from 1 to {_MOST_SEEDS}")
@@ -72,7 +73,7 @@ def _by_the_papers(dataset: Dataset) -> Dataset:
     return replace(dataset, scores_absent_parts=True)
 
 
-def sizes_only(table: Table) -> Result:
+def sizes_only(table: PaperTable) -> Result:
     benchmark, measures = next(iter(table.columns.items()))
     if not (sizes := [name for name in measures if name in SIZES]):
         raise PointweaveError(f"{table.name} has no sizes, so it needs training")
@@ -92,7 +93,7 @@ def _size_cell(row: Row, measure: str) -> Cell:
 
 @dataclass(frozen=True)
 class Experiment:
-    table: Table
+    table: PaperTable
     benchmark: str
     dataset: Dataset
     scored: str  # Which clouds, in words.
@@ -100,7 +101,8 @@ class Experiment:
 
     def seconds_left(self) -> float:
         """A run that has begun counts in full."""
-        total, counted = 0.0, set[Path]()
+        total = 0.0
+        counted = set[Path]()
         for row in self.table.rows:
             unscored = [(x, test) for x in self._trials(row) for test in self._tests(row) if not x.known_scores(test)]
             if unscored:
@@ -133,7 +135,7 @@ class Experiment:
 
     @cached_property
     def _data_digest(self) -> str:
-        return data_digest(self.dataset)
+        return self.dataset.digest()
 
     def _trials(self, row: Row) -> list[Trial]:
         settings = self.request.settings | row.train | {"task": _task_of(self.benchmark)}
@@ -171,7 +173,7 @@ class Experiment:
         return Line(name=row.name, cells=cells, by_category=by_category, runs=[str(x.folder) for x in trials])
 
     def _differences(self) -> list[str]:
-        found = [f"the data is not the official {self.benchmark}"] * (self.dataset.benchmark != self.benchmark)
+        found = [] if self.dataset.benchmark == self.benchmark else [f"the data is not the official {self.benchmark}"]
         if self.request.recipe:
             found.append(f"the recipe is {self.request.recipe}")
         recipes = [read_recipe(row.recipe(self.benchmark)) for row in self.table.rows]

@@ -17,7 +17,8 @@ _SHAPES = 6
 
 def _examples(model: Model, dataset: Dataset) -> list[Case]:
     """The first test shapes, of as many categories as there are: not picked for their looks."""
-    seen, ranks = Counter[str | None](), {}
+    seen = Counter[str | None]()
+    ranks = {}
     for entry in dataset.entries:
         if entry.split == "test":
             ranks[entry] = seen[entry.group]

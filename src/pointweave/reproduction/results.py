@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 
 from pydantic import BaseModel, computed_field
 
-from pointweave.config import SCORE_TITLES
+from pointweave.config.terms import SCORE_TITLES
 
 _TITLES = {"parameters": "parameters, M", "flops": "multiply-adds, G", **SCORE_TITLES}
 SIZES = {"parameters": 1e6, "flops": 1e9}  # The units that the papers print. Scores are in per cent.
@@ -47,7 +47,8 @@ class Result(BaseModel):
     figure: str | None = None
 
     def text(self) -> str:
-        measures, mark = list(self.lines[0].cells), "*" * bool(self.differences)
+        measures = list(self.lines[0].cells)
+        mark = "*" if self.differences else ""
         header = ["", *(title for name in measures for title in (_TITLES.get(name, name), "paper"))]
         body = [[x.name, *(text for name in measures for text in _pair(x.cells[name], name, mark))] for x in self.lines]
         parts = [f"{self.heading}\nData: {self.data}", _aligned([header, *body])]
@@ -59,7 +60,7 @@ class Result(BaseModel):
             ]
             parts.append(_aligned([header, *body]))
         seeds = len(self.lines[0].runs)
-        notes = [f"Mean ± standard deviation over {seeds} seeds."] * (seeds > 1)
+        notes = [f"Mean ± standard deviation over {seeds} seeds."] if seeds > 1 else []
         notes += [f"* Not comparable with the paper's figure: {'; '.join(self.differences)}."] * bool(mark)
         notes += [f"The figure is {self.figure}"] * bool(self.figure)
         return "\n\n".join(parts + ["\n".join(notes)] * bool(notes))

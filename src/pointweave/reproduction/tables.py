@@ -24,7 +24,7 @@ class Row(BaseModel, extra="forbid"):
         return f"{'ct' if self.train['model'] == 'ctnet' else 'tce'}-{benchmark}"
 
 
-class Table(BaseModel, extra="forbid"):
+class PaperTable(BaseModel, extra="forbid"):
     name: str
     title: str
     columns: dict[str, list[str]]  # The measures on each benchmark.
@@ -39,12 +39,12 @@ class Table(BaseModel, extra="forbid"):
         return f"{_PAPERS[paper]}{f', {numbered[1].title()} {numbered[2]}' if numbered else ''}: {self.title}"
 
 
-def all_tables() -> dict[str, Table]:
+def all_tables() -> dict[str, PaperTable]:
     tables = tomllib.loads(Path(__file__).with_name("tables.toml").read_text("utf-8"))
-    return {name: Table(name=name, **fields) for name, fields in tables.items()}
+    return {name: PaperTable(name=name, **fields) for name, fields in tables.items()}
 
 
-def find_table(name: str) -> Table:
+def find_table(name: str) -> PaperTable:
     if (table := all_tables().get(name.lower().replace("_", "-"))) is None:
         raise PointweaveError(f"there is no table {name!r}: choose from {', '.join(all_tables())}")
     return table

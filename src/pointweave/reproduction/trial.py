@@ -1,17 +1,14 @@
 """One training run of a table, and its scores. Tables that need the same run share it."""
 
-import hashlib
 import json
-from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pointweave.config import Recipe, Scores
-from pointweave.data.cache import stamp_of
-from pointweave.data.dataset import Dataset
+from pointweave.config import Recipe
+from pointweave.config.terms import Scores
+from pointweave.data.dataset import Dataset, short_hash
+from pointweave.data.splits import hold_out
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
 from pointweave.model import load
@@ -27,28 +24,15 @@ def with_test_split(dataset: Dataset) -> tuple[Dataset, str]:
     if "test" in splits:
         return dataset, "its test split"
     if "val" in splits:
-        held, words = {entry for entry in dataset.entries if entry.split == "val"}, "its val split, unseen in training"
+        held = {entry for entry in dataset.entries if entry.split == "val"}
+        words = "its val split, unseen in training"
     else:
-        groups, random, words = defaultdict(list), np.random.default_rng(0), "a fifth of it, unseen in training"
-        for entry in dataset.entries:
-            groups[entry.group].append(entry)
-        held = {
-            own[i] for own in groups.values() for i in random.permutation(len(own))[: round(_TEST_SHARE * len(own))]
-        }
+        held = hold_out({entry: [entry] for entry in dataset.entries}, _TEST_SHARE, seed=0)
+        words = "a fifth of it, unseen in training"
     if not held:
         raise PointweaveError(f"{dataset.root}: has no test split, and too few files to spare one")
     entries = [replace(entry, split="test" if entry in held else "train") for entry in dataset.entries]
     return replace(dataset, entries=entries), words
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
-
-
-def data_digest(dataset: Dataset) -> str:
-    """Changes with any file."""
-    stamps = {path: stamp_of(path) for path in {entry.path for entry in dataset.entries}}
-    return _digest([(entry.split, entry.group, stamps[entry.path]) for entry in dataset.entries])
 
 
 @dataclass(frozen=True)
@@ -61,7 +45,7 @@ class Trial:
     @property
     def folder(self) -> Path:
         words = [self.recipe.model, *(f"{name}-{value}" for name, value in self.recipe.network_options.items())]
-        digest = _digest((self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.given().items())))
+        digest = short_hash((self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.given().items())))
         return self.out / "runs" / self.dataset.name / "-".join([*map(str, words), f"seed{self.recipe.seed}", digest])
 
     @property

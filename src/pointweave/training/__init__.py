@@ -4,10 +4,12 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pointweave.data.dataset import Data, Dataset, parse_source
-from pointweave.inputs import PathLike
+from pointweave.config import Recipe
+from pointweave.config.named import read_recipe
+from pointweave.data.dataset import Data, Dataset, name_of, parse_source
+from pointweave.inference.inputs import PathLike
 from pointweave.model import Model, load
-from pointweave.recipes import read_recipe
+from pointweave.models.registry import options_of
 from pointweave.training.job import TrainingJob
 from pointweave.training.launch import launch
 
@@ -15,8 +17,7 @@ from pointweave.training.launch import launch
 def default_folder(data: Data) -> Path:
     if isinstance(data, Dataset):
         return Path("runs", data.name)
-    folder, benchmark = parse_source(data)
-    return Path("runs", benchmark or Path(folder or "").resolve().name)
+    return Path("runs", name_of(*parse_source(data)))
 
 
 def train(
@@ -36,9 +37,14 @@ def train(
     """Train a classifier or a part segmenter on a folder or a benchmark, and return it as `load(out)` would.
 
     `settings` are the fields of `config.Recipe`, and override those of `recipe`, a name or a TOML file.
+    Other keywords go to the network that `model` names.
     `out` is `runs/<the data's name>` by default. A run that is there goes on if `resume`, and goes if `overwrite`.
     `devices` trains in that many processes on this machine: one for each GPU, or sharing the CPU.
     """
+    own = {name: settings.pop(name) for name in list(settings) if name not in Recipe.model_fields}
+    if own and settings.get("model") and own.keys() <= options_of(settings["model"]).keys():
+        own = {"option": own}
+    settings |= own
     job = TrainingJob(data, read_recipe(recipe, **settings).given(), device, skip_bad, progress)
     folder = os.fspath(default_folder(data) if out is None else out)
     options: dict[str, Any] = {"out": folder, "resume": resume, "overwrite": overwrite, "tensorboard": tensorboard}

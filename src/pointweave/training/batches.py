@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pointweave.data.augmentation import augment, mix
-from pointweave.data.preprocessing import to_model_units, with_normals
 from pointweave.data.samples import Sample, Store
-from pointweave.devices import free_memory, seed_device
+from pointweave.inference.devices import free_memory, seed_device
+from pointweave.sampling.augmentation import augment, mix
+from pointweave.sampling.views import to_model_units, with_normals
 from pointweave.training.plan import Plan
 
 _MEMORY_SHARE = 0.25  # Of what is free, for all processes of a machine together.
@@ -23,7 +23,7 @@ class Batch(NamedTuple):
     foreign: Tensor  # The share of each cloud that comes from the one before it.
 
 
-class _Pools(NamedTuple):
+class _Subsets(NamedTuple):
     """Padded to one length, on the device."""
 
     points: Tensor
@@ -37,37 +37,41 @@ class Batches:
     """Data that fits stays on the device. Otherwise each batch is fetched from the cache, with the same result."""
 
     def __init__(self, plan: Plan, store: Store, rank: int, processes: int) -> None:
-        self._plan, self._store, self._rank, self._processes = plan, store, rank, processes
+        self._plan, self._store = plan, store
+        self._rank, self._processes = rank, processes
         settings = plan.card.preprocessing
-        self._length = max(len(store.pool(sample)[0]) for sample in plan.training)
+        self._length = max(len(store.subset(sample)[0]) for sample in plan.training)
         self._width = settings.channels + 3 * settings.estimate_normals
         size = len(plan.training) * self._length * (4 * self._width + 8)
         fits = size * (processes if plan.device.type == "cpu" else 1) < _MEMORY_SHARE * free_memory(plan.device)
         self._held = self._fetch(plan.training) if fits else None
-        self._epoch, self._members = -1, tuple[Tensor, ...]()
+        self._epoch = -1
+        self._members: tuple[Tensor, ...] = ()  # Of each step in that epoch.
 
     def draw(self, step: int, points: int) -> Batch:
         """Also seeds the device's random numbers, for dropout."""
-        plan, (epoch, place) = self._plan, divmod(step, self._plan.steps_per_epoch)
+        plan = self._plan
+        epoch, place = divmod(step, plan.steps_per_epoch)
         random = np.random.default_rng([*plan.seeds, step, self._rank])
         seed_device(plan.device, int(random.integers(2**62)))
         if epoch != self._epoch:
-            self._epoch, self._members = epoch, self._shuffle(epoch)
+            self._epoch = epoch
+            self._members = self._shuffle(epoch)
         members = self._members[place][self._rank :: self._processes]
         if self._held:
-            pools = _Pools(*(None if values is None else values[members] for values in self._held))  # type: ignore[arg-type]
+            subsets = _Subsets(*(None if values is None else values[members] for values in self._held))  # type: ignore[arg-type]
         else:
-            pools = self._fetch([plan.training[i] for i in members.tolist()])
-        rows = self._random_rows(pools.sizes, points)
+            subsets = self._fetch([plan.training[i] for i in members.tolist()])
+        rows = self._random_rows(subsets.sizes, points)
         views = augment(
-            pools.points.take_along_dim(rows[..., None], 1), plan.recipe, plan.card.preprocessing.has_normals
+            subsets.points.take_along_dim(rows[..., None], 1), plan.recipe, plan.card.preprocessing.has_normals
         )
         foreign = int(random.integers(points // 2)) if random.random() < plan.recipe.mix else 0
         clouds = to_model_units(
-            mix(views, points - foreign) if foreign else views, pools.radii, plan.card.preprocessing
+            mix(views, points - foreign) if foreign else views, subsets.radii, plan.card.preprocessing
         )
         share = clouds.new_full((), foreign / points)
-        return Batch(clouds, plan.task.of_rows(pools.targets, rows), pools.categories, share)
+        return Batch(clouds, plan.task.sampler.targets_at(subsets.targets, rows), subsets.categories, share)
 
     def _shuffle(self, epoch: int) -> tuple[Tensor, ...]:
         order = torch.from_numpy(
@@ -76,21 +80,22 @@ class Batches:
         return order.to(self._plan.device if self._held else "cpu").tensor_split(self._plan.steps_per_epoch)
 
     def _random_rows(self, sizes: Tensor, points: int) -> Tensor:
-        """A short pool is repeated evenly."""
+        """A short subset is repeated evenly."""
         keys = torch.rand(len(sizes), self._length, device=sizes.device)
         padding = torch.arange(self._length, device=sizes.device) >= sizes[:, None]
         shuffled = keys.masked_fill(padding, 2).topk(min(points, self._length), largest=False).indices
         return shuffled.gather(1, torch.arange(points, device=sizes.device) % sizes[:, None])
 
-    def _fetch(self, samples: list[Sample]) -> _Pools:
-        task, device, sizes, targets = self._plan.task, self._plan.device, [], []
+    def _fetch(self, samples: list[Sample]) -> _Subsets:
+        task, device = self._plan.task, self._plan.device
+        sizes, targets = [], []
         points = torch.zeros(len(samples), self._length, self._width)
         for place, sample in zip(points, samples, strict=True):
-            pool, labels = self._store.pool(sample)
-            place[: len(pool)] = with_normals(pool, self._plan.card.preprocessing)
-            sizes.append(len(pool))
+            subset, labels = self._store.subset(sample)
+            place[: len(subset)] = with_normals(subset, self._plan.card.preprocessing)
+            sizes.append(len(subset))
             targets.append(task.target(sample.entry.group, labels, sample.entry.name))
         padded = pad_sequence(targets, batch_first=True) if targets[0].dim() else torch.stack(targets)
         tensors = points, torch.tensor(sizes), torch.tensor(list(map(self._plan.radius_of, samples))), padded
         categories = task.category_numbers([sample.entry.group for sample in samples], device)
-        return _Pools(*(values.to(device) for values in tensors), categories)  # type: ignore[call-arg]
+        return _Subsets(*(values.to(device) for values in tensors), categories)  # type: ignore[call-arg]

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from pointweave.data.samples import Store
-from pointweave.devices import free_memory
 from pointweave.errors import PointweaveError
+from pointweave.inference.devices import free_memory
 from pointweave.training.batches import Batches
 from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.plan import Plan
-from pointweave.training.team import Team
+from pointweave.training.processes import Processes
 from pointweave.training.validation import validate
 
 _MOST_EPOCHS = 100_000
@@ -26,42 +26,45 @@ _SURELY_FITS = 50_000  # Points in a step.
 def _seconds(work: Callable[[], object]) -> float:
     """After a first call, which may compile."""
     work()
-    began, calls = time.perf_counter(), 0
+    began = time.perf_counter()
+    calls = 0
     while calls < 2 or time.perf_counter() - began < 0.3:
         work()
         calls += 1
     return (time.perf_counter() - began) / calls
 
 
-class Pace:
+class Timing:
     """How fast this process trains, at the run's least and greatest point count, and scores."""
 
-    def __init__(self, plan: Plan, store: Store, team: Team) -> None:
-        self._plan, self._processes = plan, team.size
+    def __init__(self, plan: Plan, store: Store, processes: Processes) -> None:
+        self._plan, self._processes = plan, processes.size
         few = plan.training[: len(plan.training) // plan.steps_per_epoch]
         trial = replace(plan, training=few, validation=few[:4], steps_per_epoch=1)
-        learner, batches = Learner(trial), Batches(trial, store, team.rank, team.size)
+        learner = Learner(trial)
+        batches = Batches(trial, store, processes.rank, processes.size)
 
         def step(points: int) -> float:
             return float(learner.step(batches.draw(0, points), 0))
 
         self._sizes = sorted({plan.lasting(_MOST_EPOCHS).points_in(1), plan.card.preprocessing.points})
         self._steps = [_seconds(partial(step, size)) for size in self._sizes]
-        self.scoring = _seconds(partial(validate, learner.result, trial, store, Team(plan.device))) / len(few[:4])
+        self.scoring = _seconds(partial(validate, learner.result, trial, store, Processes(plan.device))) / len(few[:4])
 
     def seconds(self, epochs: int) -> float:
-        run, numbers = self._plan.lasting(epochs), range(1, epochs + 1)
+        run = self._plan.lasting(epochs)
+        numbers = range(1, epochs + 1)
         sizes = np.log([run.points_in(epoch) for epoch in numbers])
         training = np.exp(np.interp(sizes, np.log(self._sizes), np.log(self._steps))).sum() * run.steps_per_epoch
         scored = (1 + sum(map(run.validates_after, numbers))) * len(run.validation) / self._processes
         return float(training + scored * self.scoring)
 
 
-def epochs_within(deadline: float, plan: Plan, store: Store, team: Team) -> int:
+def epochs_within(deadline: float, plan: Plan, store: Store, processes: Processes) -> int:
     """`deadline` is on the monotonic clock. The slowest process decides."""
-    pace = Pace(plan, store, team)
-    epochs = bisect(range(1, _MOST_EPOCHS), deadline - time.monotonic(), key=pace.seconds)
-    return min(team.gather(epochs))
+    timing = Timing(plan, store, processes)
+    epochs = bisect(range(1, _MOST_EPOCHS), deadline - time.monotonic(), key=timing.seconds)
+    return min(processes.gather(epochs))
 
 
 def check_memory(plan: Plan, store: Store, processes: int) -> None:
@@ -70,7 +73,8 @@ def check_memory(plan: Plan, store: Store, processes: int) -> None:
     if plan.device.type != "cpu" or points < _SURELY_FITS:
         return
     trial = replace(plan, training=plan.training[:2], steps_per_epoch=1)
-    learner, batches = Learner(trial), Batches(trial, store, 0, 1)
+    learner = Learner(trial)
+    batches = Batches(trial, store, 0, 1)
 
     def saved_bytes(size: int) -> int:
         storages = {}

@@ -9,7 +9,8 @@ class Curves:
     def __init__(self, run: Path) -> None:
         with needing_extra("tensorboard", "--tensorboard"):
             from torch.utils.tensorboard import SummaryWriter
-        self._folder, self._open = run / "tensorboard", SummaryWriter
+        self._folder = run / "tensorboard"
+        self._open = SummaryWriter
         self._writer: SummaryWriter | None = None
 
     def add(self, row: dict[str, float]) -> None:

@@ -1,4 +1,4 @@
-"""Resuming a run of format 1, whose state does not name its split, and knows each file by its pool."""
+"""Resuming a run of format 1, whose state does not name its split, and knows each file by its subset."""
 
 import zlib
 from typing import Any
@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from pointweave.config import LAS_NOISE, LAS_UNCLASSIFIED, Preprocessing, Recipe
+from pointweave.config import Preprocessing, Recipe
+from pointweave.config.terms import LAS_NOISE, LAS_UNCLASSIFIED
 from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
-from pointweave.data.preprocessing import features_of, pool_of, surface_of
 from pointweave.data.samples import Sample, point_labels
 from pointweave.data.splits import hold_out, without_copies
 from pointweave.io import finite_rows, side_files
+from pointweave.sampling.preparing import features_of, subset_of, surface_of
 from pointweave.training.state import Progress
 
 
 def with_new_fields(fields: dict[str, Any], saved_at: float) -> dict[str, Any]:
-    """A state's record, with what it lacks set so that the run goes on with the same classes and pools."""
+    """A state's record, with what it lacks set so that the run goes on with the same classes and subsets."""
     ids = {"las_classes": [LAS_UNCLASSIFIED, *LAS_NOISE], "aliases": {}}
     recipe = fields["recipe"] | {"detail": False}
     return fields | {"format_version": 1, "recipe": recipe, "label_ids": ids, "saved_at": saved_at}
@@ -43,12 +44,12 @@ def _last_change(entry: Entry) -> float:
 
 
 def _checksum(entry: Entry, recipe: Recipe) -> int:
-    """Of the pool as it was drawn then: from every row, as the file has it."""
+    """Of the subset as it was drawn then: from every row, as the file has it."""
     settings = Preprocessing.of(points=recipe.points, up=recipe.up, features=recipe.features, keep_strays=True)
     surface = surface_of(entry.read(recipe.label, recipe.points if recipe.first_rows else None), settings)
     rows = finite_rows(points := surface.stored_points)
     features = [values.nan_to_num(0, 0, 0) for values in features_of(surface, recipe.features, rows, entry.name)]
-    drawn = pool_of(torch.from_numpy(points[rows]), features, settings, settings.up)
+    drawn = subset_of(torch.from_numpy(points[rows]), features, settings, settings.up)
     labels = point_labels(surface.labels, len(points))
     facts = ascii((entry.split, labels.distinct, f"{float(drawn.radius):.6g}")).encode()
-    return zlib.crc32(facts + drawn.pool.numpy().tobytes() + labels.codes[rows][drawn.rows].numpy().tobytes())
+    return zlib.crc32(facts + drawn.subset.numpy().tobytes() + labels.codes[rows][drawn.rows].numpy().tobytes())

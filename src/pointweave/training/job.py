@@ -12,27 +12,29 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pointweave.checkpoint import Checkpoint, read_checkpoint
-from pointweave.config import FORMAT_VERSION, Recipe
+from pointweave.config import Recipe
+from pointweave.config.terms import FORMAT_VERSION
 from pointweave.data.bad_files import report_bad_files
 from pointweave.data.dataset import Data, Dataset, open_dataset
 from pointweave.data.samples import Store
-from pointweave.devices import choose_device, explaining_memory, seed_device
 from pointweave.errors import PointweaveError
+from pointweave.inference.devices import choose_device, explaining_memory, seed_device
+from pointweave.models.checkpoint import Checkpoint, read_checkpoint
 from pointweave.report.records import Report
 from pointweave.terminal import progress_bar, say
-from pointweave.training.cost import Pace, check_memory, epochs_within
+from pointweave.training.cost import Timing, check_memory, epochs_within
 from pointweave.training.curves import Curves
+from pointweave.training.dividing import learnt_by
 from pointweave.training.format_1 import migrate
+from pointweave.training.inheriting import settle_network
 from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.loop import Loop
 from pointweave.training.messages import describe, describe_epoch
-from pointweave.training.plan import Plan, learnt_by, make_plan
+from pointweave.training.plan import Plan, make_plan
+from pointweave.training.processes import Processes, find_processes
 from pointweave.training.run import Run
-from pointweave.training.start import settle_network
 from pointweave.training.state import Progress, check_same_run, resumed_recipe
 from pointweave.training.survey import Survey, survey
-from pointweave.training.team import Team, find_team
 from pointweave.training.validation import lower_bound, validate
 
 
@@ -46,22 +48,23 @@ class TrainingJob:
 
     @contextmanager
     def planned(
-        self, asked: Recipe, team: Team, saved: Progress | None = None
+        self, asked: Recipe, processes: Processes, saved: Progress | None = None
     ) -> Iterator[tuple[Plan, Dataset, Store]]:
-        began, (asked, start) = time.monotonic(), settle_network(asked)
-        with ExitStack() as stack, explaining_memory(MEMORY_REMEDY), torch.enable_grad(), _own_random(team.device):
-            found = team.leaders_first(lambda: self._load(asked, start, saved, stack, team.leads))
+        began = time.monotonic()
+        asked, start = settle_network(asked)
+        with ExitStack() as stack, explaining_memory(MEMORY_REMEDY), torch.enable_grad(), _own_random(processes.device):
+            found = processes.leaders_first(lambda: self._load(asked, start, saved, stack, processes.leads))
             dataset, store, samples = found.dataset, found.store, found.samples
-            if len(set(team.gather(tuple(dataset.relative_name(sample.entry) for sample in samples)))) > 1:
+            if len(set(processes.gather(tuple(dataset.relative_name(sample.entry) for sample in samples)))) > 1:
                 raise PointweaveError(f"{dataset.root}: does not hold the same usable files on every machine")
             if saved and saved.format_version == 1:
                 migrate(saved, found.recipe, samples, dataset, learnt_by(start))
-            with _quiet(not team.leads):
-                plan = make_plan(found, start, saved.held_out if saved else None, team.device, team.size)
-            check_memory(plan, store, team.size)
+            with _quiet(not processes.leads):
+                plan = make_plan(found, start, saved.held_out if saved else None, processes.device, processes.size)
+            check_memory(plan, store, processes.size)
             if asked.time and not asked.epochs:
-                epochs = epochs_within(began + 60 * asked.time, plan, store, team)
-                if not epochs and team.leads:
+                epochs = epochs_within(began + 60 * asked.time, plan, store, processes)
+                if not epochs and processes.leads:
                     say(f"Warning: one epoch takes longer than --time {asked.time:g}. Fewer --points would be faster.")
                 plan = plan.lasting(max(epochs, 1))
             yield plan, dataset, store
@@ -78,56 +81,59 @@ class TrainingJob:
 
     def task(self) -> str:
         asked = Recipe.of(**self.settings).changed(time=None)
-        with self.planned(asked, Team(choose_device(self.device))) as (plan, _, _):
+        with self.planned(asked, Processes(choose_device(self.device))) as (plan, _, _):
             return plan.task.name
 
     def estimate(self) -> tuple[float, float]:
         """The seconds that training would take, and then scoring one cloud."""
-        team = Team(choose_device(self.device))
-        with self.planned(Recipe.of(**self.settings), team) as (plan, _, store):
-            pace = Pace(plan, store, team)
-            return pace.seconds(plan.epochs), pace.scoring
+        processes = Processes(choose_device(self.device))
+        with self.planned(Recipe.of(**self.settings), processes) as (plan, _, store):
+            timing = Timing(plan, store, processes)
+            return timing.seconds(plan.recipe.epochs), timing.scoring
 
     def train(self, out: str, *, resume: bool, overwrite: bool, tensorboard: bool) -> Checkpoint:
         """Every process gets the result, though it may not see the run folder."""
-        team, run, asked = find_team(self.device), Run(Path(out)), Recipe.of(**self.settings)
-        curves = Curves(run.folder) if tensorboard and team.leads else None
-        with closing(run), closing(curves) if curves else nullcontext(), team.explaining_loss():
-            saved, tensors = team.by_leader(lambda: run.claim(resume=resume, overwrite=overwrite))
-            with self.planned(resumed_recipe(asked, saved) if saved else asked, team, saved) as (plan, dataset, store):
+        processes = find_processes(self.device)
+        run = Run(Path(out))
+        asked = Recipe.of(**self.settings)
+        curves = Curves(run.folder) if tensorboard and processes.leads else None
+        with closing(run), closing(curves) if curves else nullcontext(), processes.explaining_loss():
+            saved, tensors = processes.by_leader(lambda: run.claim(resume=resume, overwrite=overwrite))
+            asked = resumed_recipe(asked, saved) if saved else asked
+            with self.planned(asked, processes, saved) as (plan, dataset, store):
                 fresh = _fresh_progress(plan, dataset, store)
                 check_same_run(progress := saved or fresh, fresh)
                 if progress.format_version == 1 and not progress.finished:
-                    _renew(progress, fresh, plan, store, team, run)
+                    _renew(progress, fresh, plan, store, processes, run)
                 if not progress.finished:
-                    self._fit(plan, store, team, run, progress, tensors, curves)
-                elif self.progress and team.leads:
+                    self._fit(plan, store, processes, run, progress, tensors, curves)
+                elif self.progress and processes.leads:
                     say(f"{out}: this run has finished already.")
-                best = team.by_leader(lambda: read_checkpoint(run.model))
+                best = processes.by_leader(lambda: read_checkpoint(run.model))
                 best.network.to(plan.device)
                 if not progress.finished:
-                    report = _report(best, plan, store, team, progress, dataset)
-                    team.by_leader(lambda: run.finish(progress, report))
+                    report = _report(best, plan, store, processes, progress, dataset)
+                    processes.by_leader(lambda: run.finish(progress, report))
                 return best
 
     def _fit(
         self,
         plan: Plan,
         store: Store,
-        team: Team,
+        processes: Processes,
         run: Run,
         progress: Progress,
         tensors: dict[str, Tensor],
         curves: Curves | None,
     ) -> None:
-        speaks = self.progress and team.leads
+        speaks = self.progress and processes.leads
         if speaks:
-            say(describe(plan, team.size))
+            say(describe(plan, processes.size))
             if progress.step:
                 say(f"Resuming after step {progress.step:,} of {plan.steps:,}.")
         seed_device(torch.device("cpu"), plan.recipe.seed)
         with progress_bar(speaks) as bar:
-            learner = Learner(plan, team.share)
+            learner = Learner(plan, processes.share)
             if tensors:
                 learner.restore(tensors)
                 tensors.clear()
@@ -139,7 +145,7 @@ class TrainingJob:
                 if speaks and plan.validates_after(len(progress.history)):
                     say(describe_epoch(plan, progress.history, is_best))
 
-            Loop(plan, store, team, run, learner, progress).run(lambda: bar.advance(steps), after_epoch)
+            Loop(plan, store, processes, run, learner, progress).run(lambda: bar.advance(steps), after_epoch)
 
 
 def _quiet(is_quiet: bool) -> AbstractContextManager[None]:
@@ -156,12 +162,12 @@ def _fresh_progress(plan: Plan, dataset: Dataset, store: Store) -> Progress:
     )
 
 
-def _renew(progress: Progress, fresh: Progress, plan: Plan, store: Store, team: Team, run: Run) -> None:
+def _renew(progress: Progress, fresh: Progress, plan: Plan, store: Store, processes: Processes, run: Run) -> None:
     """A run of format 1 scored its model by other rules. Later epochs are measured against it by today's."""
     progress.format_version, progress.recipe = FORMAT_VERSION, fresh.recipe
     if progress.best:
-        model = team.by_leader(lambda: read_checkpoint(run.model))
-        scores = validate(model.network.to(plan.device), replace(plan, card=model.card), store, team).scores
+        model = processes.by_leader(lambda: read_checkpoint(run.model))
+        scores = validate(model.network.to(plan.device), replace(plan, card=model.card), store, processes).scores
         progress.best = progress.best[0], lower_bound(scores, plan.task)
 
 
@@ -170,8 +176,10 @@ def _own_random(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 
 
-def _report(best: Checkpoint, plan: Plan, store: Store, team: Team, progress: Progress, dataset: Dataset) -> Report:
-    scores, _, worst = validate(best.network, plan, store, team, best.card.temperature)
+def _report(
+    best: Checkpoint, plan: Plan, store: Store, processes: Processes, progress: Progress, dataset: Dataset
+) -> Report:
+    scores, _, worst = validate(best.network, plan, store, processes, best.card.temperature)
     worst = [replace(case, name=os.path.relpath(case.name, dataset.root)) for case in worst]
     source = "The validation clouds, which chose the checkpoint" if scores else "No clouds were held out"
     return Report(dataset.name, best.card, source, scores, progress.history, worst)

@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
-from pointweave.devices import choose_device
 from pointweave.errors import PointweaveError
+from pointweave.inference.devices import choose_device
+from pointweave.models.registry import module_of, users_modules
 from pointweave.training.job import TrainingJob
 from pointweave.training.signals import handling_stops, stop
 
@@ -37,15 +38,24 @@ def _check_count(devices: int, device: torch.device) -> None:
         raise PointweaveError(f"--devices must be from 1 to {most} on {device}, not {devices!r}")
 
 
+def _modules_to_import(job: TrainingJob) -> list[str]:
+    """Those that register users' networks here. One that a script or notebook defines exists nowhere else."""
+    if (name := job.settings.get("model")) and module_of(name) == "__main__":
+        raise PointweaveError(f"several processes must import {name}: move its class from the script to a module")
+    return sorted(users_modules() - {"__main__"})
+
+
 def launch(job: TrainingJob, devices: int, options: dict[str, Any]) -> None:
     """Call `job.train(**options)` in each process. They meet in a private folder, and talk over loopback."""
     _check_count(devices, device := choose_device(job.device))
+    modules = _modules_to_import(job)
     job = replace(job, device=device.type)
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     defaults = {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback} if os.name == "posix" else {}
     threads = max(torch.get_num_threads() // devices, 1)
     common = {"WORLD_SIZE": devices, "LOCAL_WORLD_SIZE": devices, "OMP_NUM_THREADS": threads}
-    workers, signals = list[subprocess.Popen[bytes]](), list[int]()
+    workers: list[subprocess.Popen[bytes]] = []
+    signals: list[int] = []
 
     def pass_on(number: int) -> None:
         signals.append(number)
@@ -53,7 +63,7 @@ def launch(job: TrainingJob, devices: int, options: dict[str, Any]) -> None:
             _ask_to_stop(worker)
 
     with TemporaryDirectory() as folder, handling_stops(pass_on):
-        Path(folder, ORDERS).write_bytes(pickle.dumps((job, options)))
+        Path(folder, ORDERS).write_bytes(pickle.dumps((job, options, sys.path, modules)))
         try:
             for rank in range(devices):
                 own = {name: str(value) for name, value in (common | {"RANK": rank, "LOCAL_RANK": rank}).items()}
@@ -82,7 +92,8 @@ def _ask_to_stop(worker: subprocess.Popen[bytes]) -> None:
 
 def _wait(workers: list[subprocess.Popen[bytes]]) -> int:
     """The status of the first to fail, or 0."""
-    failure, deadline = 0, float("inf")
+    failure = 0
+    deadline = float("inf")
     while True:
         statuses = [worker.poll() for worker in workers]
         if not failure and (failure := min(filter(None, statuses), default=0)):

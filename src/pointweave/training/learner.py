@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from pointweave.devices import autocast, explaining_memory
-from pointweave.errors import blaming
+from pointweave.errors import PointweaveError, blaming
+from pointweave.inference.devices import autocast, explaining_memory
 from pointweave.layers.dense import Dropout
 from pointweave.layers.norm import Norm
-from pointweave.models.network import Heads, Network
+from pointweave.models.network import Heads, heads_of
 from pointweave.training.batches import Batch
 from pointweave.training.optimizer import make_optimizers
 from pointweave.training.plan import Plan
@@ -32,15 +32,18 @@ def _compiled(heads: Callable[..., Heads]) -> Callable[..., Heads]:
 class _Objective(nn.Module):
     """The mean of the heads' losses. It is the module that processes share."""
 
-    def __init__(self, network: Network, plan: Plan) -> None:
+    def __init__(self, network: nn.Module, plan: Plan) -> None:
         super().__init__()
         self.network, self.plan = network, plan
-        self._heads = _compiled(network.heads) if plan.recipe.compile else network.heads
+        self._heads = _compiled(heads_of) if plan.recipe.compile else heads_of
 
     def forward(self, batch: Batch) -> Tensor:
         task, recipe = self.plan.task, self.plan.recipe
         with autocast(self.plan.device, recipe.precision):
-            heads = self._heads(batch.clouds, batch.categories)
+            heads = self._heads(self.network, batch.clouds, batch.categories)
+        if (found := heads.logits[0].shape) != (wanted := (*batch.targets.shape, task.size)):
+            name = self.plan.card.network
+            raise PointweaveError(f"{name} gives logits of shape {tuple(found)}, but {task.name} needs {wanted}")
 
         def loss(targets: Tensor) -> Tensor:
             given = targets, batch.categories, recipe.label_smoothing, recipe.balance
@@ -52,12 +55,13 @@ class _Objective(nn.Module):
 
 class Learner:
     def __init__(self, plan: Plan, share: Callable[[nn.Module], nn.Module] = lambda module: module) -> None:
-        self._plan, self._network = plan, plan.first_network().train()
+        self._plan = plan
+        self._network = plan.first_network().train()
         self._objective = share(objective := _Objective(self._network, plan))
         self._average = deepcopy(self._network) if plan.recipe.average else None
-        self._averages, self._latest = (list(network.state_dict().values()) for network in (self.result, self._network))
-        is_small = plan.recipe.batch_size is not None and plan.recipe.batch_size < FEWEST_CLOUDS * plan.processes
-        self._recent = keep_recent_rows(self._network, plan.task.per_point) if is_small else []
+        self._averages, self._latest = _floats_of(self.result), _floats_of(self._network)
+        is_small = plan.recipe.batch_size < FEWEST_CLOUDS * plan.processes
+        self._recent = keep_recent_rows(self._network, plan.task.sampler.per_point) if is_small else []
         self._optimizers = make_optimizers(self._network, plan.recipe)
         self._peaks = [group["lr"] for group in self._groups()]
         self._scaler = torch.GradScaler(plan.device.type, enabled=plan.recipe.precision == "fp16")
@@ -66,8 +70,10 @@ class Learner:
         for layer in self._network.modules():
             if isinstance(layer, Norm):
                 layer.momentum = self._momentum
-            elif isinstance(layer, Dropout) and plan.recipe.dropout is not None:
+            elif isinstance(layer, Dropout):
                 layer.share = plan.recipe.dropout
+        kinds = () if plan.recipe.compile else (nn.BatchNorm1d, nn.BatchNorm2d)  # Each new value would compile again.
+        self._torch_norms = [x for x in self._network.modules() if isinstance(x, kinds) and x.momentum == 0.1]
         is_alone = self._objective is objective
         self._replay = Replay(plan.device) if plan.recipe.compile and plan.device.type == "cuda" and is_alone else None
         if self._replay:
@@ -75,21 +81,22 @@ class Learner:
                 group["lr"] = torch.zeros((), device=plan.device)
 
     @property
-    def result(self) -> Network:
+    def result(self) -> nn.Module:
         """The network that would be saved now."""
-        return self._average or self._network
+        return self._network if self._average is None else self._average
 
     def step(self, batch: Batch, step: int) -> Tensor:
         """Returns the loss, on the device: nothing here waits for it."""
         self._schedule(step)
         loss = self._replay.run(self._update, batch) if self._replay else self._update(batch)
-        if self._average:
+        if self._average is not None:
             span = max(self._plan.recipe.average * (step + 1), 1)  # It lengthens, so that the start is soon forgotten.
             get_ema_multi_avg_fn(1 - 1 / span)(self._averages, self._latest, None)
         return loss
 
     def _update(self, batch: Batch) -> Tensor:
-        recipe, loss = self._plan.recipe, self._objective(batch)
+        recipe = self._plan.recipe
+        loss = self._objective(batch)
         self._scaler.scale(loss).backward()
         if self._scaler.is_enabled():
             self._share_overflow()
@@ -122,10 +129,15 @@ class Learner:
             rate = peak * rate_factor(self._plan.recipe, step, self._plan.steps)
             group["lr"] = group["lr"].fill_(rate) if self._replay else rate
         # A plain mean at first, so that a short run's batch norms hold no trace of their arbitrary start.
-        self._momentum.fill_(max(1 / (step + 1), 0.1))
+        self._momentum.fill_(momentum := max(1 / (step + 1), 0.1))
+        for layer in self._torch_norms:
+            layer.momentum = momentum
 
     def state(self) -> dict[str, Tensor]:
-        parts = {"network": self._network.state_dict(), "average": self._average.state_dict() if self._average else {}}
+        parts = {
+            "network": self._network.state_dict(),
+            "average": {} if self._average is None else self._average.state_dict(),
+        }
         parts["recent"] = {str(number): recent.rows for number, recent in enumerate(self._recent)}
         parts["scaler"] = {name: torch.tensor(x, dtype=torch.float64) for name, x in self._scaler.state_dict().items()}
         for number, optimizer in enumerate(self._optimizers):
@@ -136,7 +148,7 @@ class Learner:
     def restore(self, state: dict[str, Tensor]) -> None:
         parts = _nested(state)
         self._network.load_state_dict(parts["network"])
-        if self._average:
+        if self._average is not None:
             self._average.load_state_dict(parts["average"])
         for recent, (_, rows) in zip(self._recent, sorted(parts["recent"].items()), strict=False):
             recent.rows.copy_(rows)
@@ -147,6 +159,10 @@ class Learner:
         for number, optimizer in enumerate(self._optimizers):
             of_weights = {int(i): own for i, own in _nested(parts[f"optimizer{number}"]).items()}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": of_weights})
+
+
+def _floats_of(network: nn.Module) -> list[Tensor]:
+    return [values for values in network.state_dict().values() if values.is_floating_point()]
 
 
 def _nested(tensors: dict[str, Tensor]) -> dict[str, dict[str, Tensor]]:

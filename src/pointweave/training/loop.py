@@ -7,19 +7,19 @@ from statistics import fmean
 import numpy as np
 import torch
 
-from pointweave.checkpoint import Checkpoint
 from pointweave.data.samples import Store
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
+from pointweave.models.checkpoint import Checkpoint
 from pointweave.terminal import say
 from pointweave.training.batches import Batches
 from pointweave.training.learner import Learner
 from pointweave.training.plan import Plan
+from pointweave.training.processes import Processes
 from pointweave.training.run import Run
 from pointweave.training.schedule import rate_factor
 from pointweave.training.signals import handling_stops, stop
 from pointweave.training.state import Progress
-from pointweave.training.team import Team
 from pointweave.training.validation import lower_bound, validate
 
 _SAVING_SHARE = 0.01  # Of the time, at most, goes into saving the state.
@@ -32,12 +32,16 @@ class Loop:
     The best score would often be luck where validation clouds are few, and later epochs have learnt more.
     """
 
-    def __init__(self, plan: Plan, store: Store, team: Team, run: Run, learner: Learner, progress: Progress) -> None:
-        self._plan, self._store, self._team, self._run = plan, store, team, run
-        self._learner, self._progress, self._start = learner, progress, progress.model_copy(update={"history": []})
-        self._batches = Batches(plan, store, team.rank, team.size)
+    def __init__(
+        self, plan: Plan, store: Store, processes: Processes, run: Run, learner: Learner, progress: Progress
+    ) -> None:
+        self._plan, self._store, self._processes = plan, store, processes
+        self._run, self._learner, self._progress = run, learner, progress
+        self._start = progress.model_copy(update={"history": []})
+        self._batches = Batches(plan, store, processes.rank, processes.size)
         self._loss = torch.tensor(progress.loss, device=plan.device)
-        self._signal, self._save_at = 0, time.monotonic() + _SAVING_INTERVAL
+        self._signal = 0
+        self._save_at = time.monotonic() + _SAVING_INTERVAL
         self._began = time.monotonic() - progress.seconds
 
     def run(self, after_step: Callable[[], None], after_epoch: Callable[[bool], None]) -> None:
@@ -54,22 +58,25 @@ class Loop:
                 self._save_if_due(epoch)
 
     def _save_if_due(self, epoch: int) -> None:
-        signals, due = zip(*self._team.gather((self._signal, time.monotonic() > self._save_at)), strict=True)
+        signals, due = zip(*self._processes.gather((self._signal, time.monotonic() > self._save_at)), strict=True)
         if any(signals) or due[0]:
-            self._progress.loss, began = self._checked_loss(epoch), time.monotonic()
+            self._progress.loss = self._checked_loss(epoch)
+            began = time.monotonic()
             self._progress.seconds = began - self._began
-            self._team.by_leader(lambda: self._run.save_state(self._progress, self._learner.state()))
+            self._processes.by_leader(lambda: self._run.save_state(self._progress, self._learner.state()))
             self._save_at = began + max((time.monotonic() - began) / _SAVING_SHARE, _SAVING_INTERVAL)
         if any(signals):
-            if self._team.leads:
-                say(f"Saved in epoch {epoch} of {self._plan.epochs}. Give --resume to go on.")
+            if self._processes.leads:
+                say(f"Saved in epoch {epoch} of {self._plan.recipe.epochs}. Give --resume to go on.")
             raise stop(max(signals))
 
     def _checked_loss(self, epoch: int) -> float:
         tensors = self._loss, *self._learner.result.state_dict().values()
         is_sound = bool(torch.stack([values.isfinite().all() for values in tensors]).all())
-        if not all(self._team.gather(is_sound)):
-            remedy = "lower --learning-rate" + (", or give --precision fp32" * (self._plan.recipe.precision == "fp16"))
+        if not all(self._processes.gather(is_sound)):
+            remedy = "lower --learning-rate"
+            if self._plan.recipe.precision == "fp16":
+                remedy += ", or give --precision fp32"
             raise PointweaveError(
                 f"training diverged in epoch {epoch}, and any checkpoint from before is kept; {remedy}"
             )
@@ -78,7 +85,7 @@ class Loop:
     def _end_epoch(self, epoch: int) -> bool:
         """Whether it gave a new checkpoint."""
         plan, history = self._plan, self._progress.history
-        loss = fmean(self._team.gather(self._checked_loss(epoch))) / plan.steps_per_epoch
+        loss = fmean(self._processes.gather(self._checked_loss(epoch))) / plan.steps_per_epoch
         self._loss.zero_()
         scores, is_best = self._validate(epoch) if plan.validates_after(epoch) else ({}, False)
         seconds = round(time.monotonic() - self._began, 2)
@@ -86,16 +93,18 @@ class Loop:
         schedule = {"learning_rate": rate, "points": plan.points_in(epoch), "seconds": seconds}
         history.append({"epoch": epoch, "loss": loss, **scores, **schedule})
         if plan.validates_after(epoch):
-            self._team.by_leader(lambda: self._run.save_history(history))
+            self._processes.by_leader(lambda: self._run.save_history(history))
         return is_best
 
     def _validate(self, epoch: int) -> tuple[dict[str, float], bool]:
-        plan, network = self._plan.at(epoch), self._learner.result
-        self._team.align(network)
-        scores, temperature, _ = validate(network, plan, self._store, self._team)
+        plan = self._plan.at(epoch)
+        network = self._learner.result
+        self._processes.align(network)
+        scores, temperature, _ = validate(network, plan, self._store, self._processes)
         scores.pop("calibration_error", None)  # It is of the network before calibration.
         headlines = {f"val_{name}": scores[name] for name in plan.task.headlines if scores}
-        points, bar = plan.card.preprocessing.points, self._progress.best or (0, 0)
+        points = plan.card.preprocessing.points
+        bar = self._progress.best or (0, 0)
         if is_best := (points, fmean(headlines.values() or [0])) >= bar:  # More points always win.
             card = plan.card.changed(temperature=temperature, scores={"epoch": epoch, "validation": scores})
             trained, validated = (
@@ -104,6 +113,6 @@ class Loop:
             if plan.start:
                 trained = np.unique(np.concatenate([trained, plan.start.trained_on]), axis=0)
             checkpoint = Checkpoint(card, network, trained, validated)
-            self._team.by_leader(lambda: self._run.save_model(checkpoint, self._start))
+            self._processes.by_leader(lambda: self._run.save_model(checkpoint, self._start))
             self._progress.best = max(bar, (points, lower_bound(scores, plan.task)))
         return headlines, is_best

@@ -3,10 +3,11 @@
 from itertools import pairwise
 from statistics import median_low
 
+from pointweave.config.terms import TASK_NOUNS
 from pointweave.io.names import is_placeholder
 from pointweave.terminal import counted, duration, listing
+from pointweave.training.inheriting import settings_of
 from pointweave.training.plan import Plan
-from pointweave.training.start import settings_of
 
 _DETAIL = "\nHalf of the points are taken from where a cloud is least flat, so that small parts get enough (--detail)."
 
@@ -20,13 +21,13 @@ def describe(plan: Plan, processes: int) -> str:
     hint = f"If {unnamed[-1]} labels the points, give --label {unnamed[-1]} to learn parts.\n" if unnamed else ""
     choice = f"{len(plan.validation):,} to choose the checkpoint" if plan.validation else "none to validate on"
     terms = f"\nThe model will be bound by its data's terms: {plan.card.terms}" if plan.card.terms else ""
-    origin = f" from {recipe.init}" if recipe.init else ""
+    origin = f" from {plan.card.recipe['init']}" if plan.start else ""
     place = f"{plan.device.type} with {processes} processes" if processes > 1 else plan.device
     return (
-        f"Task: {task.name}, {counted(task.size, task.noun)}{categories}. "
+        f"Task: {task.name}, {counted(task.size, TASK_NOUNS[task.name][0])}{categories}. "
         f"{counted(len(plan.training), 'cloud')} to train on, {choice}.\n{hint}"
-        f"Training {recipe.model}{origin} on {place} in {recipe.precision}: "
-        f"{counted(plan.epochs, 'epoch')} at {settings.points} points, {settings.up.upper()} up.{terms}"
+        f"Training {plan.card.network}{origin} on {place} in {recipe.precision}: "
+        f"{counted(plan.recipe.epochs, 'epoch')} at {settings.points} points, {settings.up.upper()} up.{terms}"
         f"{_describe_start(plan)}{_DETAIL if settings.detail else ''}"
     )
 
@@ -58,8 +59,10 @@ def seconds_per_point(history: list[dict[str, float]]) -> float:
 
 
 def describe_epoch(plan: Plan, history: list[dict[str, float]], is_best: bool) -> str:
-    epoch, row = len(history), history[-1]
+    epoch = len(history)
+    epochs = plan.recipe.epochs
+    row = history[-1]
     figures = [f"{name.replace('_', ' ')} {x:.3f}" for name, x in row.items() if name.startswith(("loss", "val"))]
-    left = seconds_per_point(history) * sum(map(plan.points_in, range(epoch + 1, plan.epochs + 1)))
+    left = seconds_per_point(history) * sum(map(plan.points_in, range(epoch + 1, epochs + 1)))
     ending = f"{'saved' if is_best else '':5}  {duration(left) + ' left' if left else ''}"
-    return f"epoch {epoch:>{len(str(plan.epochs))}}/{plan.epochs}  {'  '.join(figures[:2])}  {ending}".rstrip()
+    return f"epoch {epoch:>{len(str(epochs))}}/{epochs}  {'  '.join(figures[:2])}  {ending}".rstrip()

@@ -39,6 +39,8 @@ class Muon(torch.optim.Optimizer):
             rate = group["lr"]  # A tensor, if steps are replayed.
             kept = 1 - rate * group["weight_decay"]
             for matrix in group["params"]:
+                if matrix.grad is None:  # Frozen, or unused.
+                    continue
                 if not (state := self.state[matrix]):
                     state["momentum"] = torch.zeros_like(matrix)
                 grad = matrix.grad.nan_to_num(0, 0, 0)  # An fp16 step that overflowed adds nothing.

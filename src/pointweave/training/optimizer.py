@@ -5,9 +5,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from pointweave.config import Recipe
+from pointweave.config import Resolved
 from pointweave.layers import Head, OffsetAttention
-from pointweave.models import Network
 from pointweave.training.muon import Muon
 
 # At the full rate Adam drives attention's scores into the thousands, and each point then attends to two others.
@@ -15,7 +14,7 @@ _SCORE_RATE = 0.03
 _MUON_SIDES = range(32, 1025)  # Narrower matrices take coordinates, and wider ones cost more time than they save.
 
 
-def make_optimizers(network: Network, recipe: Recipe) -> list[torch.optim.Optimizer]:
+def make_optimizers(network: nn.Module, recipe: Resolved) -> list[torch.optim.Optimizer]:
     rate, decay = recipe.learning_rate, recipe.weight_decay
     if recipe.optimizer == "sgd":
         return [torch.optim.SGD(network.parameters(), rate, momentum=0.9, weight_decay=decay, fused=True)]
@@ -32,7 +31,7 @@ def make_optimizers(network: Network, recipe: Recipe) -> list[torch.optim.Optimi
     return [adamw, Muon(inner, rate, decay)] if inner else [adamw]
 
 
-def _inner_matrices(network: Network, taken: set[torch.Tensor]) -> list[torch.Tensor]:
+def _inner_matrices(network: nn.Module, taken: set[torch.Tensor]) -> list[torch.Tensor]:
     """Not the heads': a classifier's see one row a cloud, so their gradients have too few directions to even out."""
     taken = taken | {p for layer in network.modules() if isinstance(layer, Head) for p in layer.parameters()}
     matrices = (layer.weight for layer in network.modules() if isinstance(layer, nn.Linear))

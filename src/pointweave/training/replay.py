@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from pointweave.devices import free_memory
+from pointweave.inference.devices import free_memory
 from pointweave.training.batches import Batch
 
 Step = Callable[[Batch], Tensor]
@@ -24,8 +24,10 @@ class Replay:
     """Records a step once for each shape of batch. All else that varies must be a tensor, changed in place."""
 
     def __init__(self, device: torch.device) -> None:
-        self._device, self._stream = device, torch.cuda.Stream(device)
-        self._pool, self._calls = torch.cuda.graph_pool_handle(), Counter[torch.Size]()
+        self._device = device
+        self._stream = torch.cuda.Stream(device)
+        self._pool = torch.cuda.graph_pool_handle()
+        self._calls = Counter[torch.Size]()
         self._recordings: dict[torch.Size, _Recording] = {}
 
     def run(self, step: Step, batch: Batch) -> Tensor:
@@ -55,6 +57,7 @@ class Replay:
         return loss
 
     def _record(self, step: Step, batch: Batch) -> _Recording:
-        graph, own = torch.cuda.CUDAGraph(), Batch._make(None if x is None else x.clone() for x in batch)
+        graph = torch.cuda.CUDAGraph()
+        own = Batch._make(None if x is None else x.clone() for x in batch)
         with torch.cuda.graph(graph, self._pool, self._stream, capture_error_mode="thread_local"):
             return _Recording(graph, own, step(own))

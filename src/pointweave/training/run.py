@@ -14,10 +14,10 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 from torch import Tensor
 
-from pointweave.checkpoint import PROGRESS, Checkpoint, checksum_of, write_checkpoint
-from pointweave.config import FORMAT_VERSION
+from pointweave.config.terms import FORMAT_VERSION
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
+from pointweave.models.checkpoint import PROGRESS, Checkpoint, checksum_of, storable, write_checkpoint
 from pointweave.report.page import write_report
 from pointweave.report.records import Report
 from pointweave.training.format_1 import with_new_fields
@@ -27,7 +27,8 @@ from pointweave.training.state import Progress
 
 class Run:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._lock = folder, FileLock(folder / ".pointweave.lock", timeout=0)
+        self.folder = folder
+        self._lock = FileLock(folder / ".pointweave.lock", timeout=0)
         self.model, self._state, self._recipe, self._metrics, self._report = (folder / name for name in RUN_FILES)
         self._made: list[Path] = []
         self._has_state = self._has_model = False  # Of this run, and not of one that it overwrites.
@@ -84,7 +85,7 @@ class Run:
             self._has_model = True
 
     def save_state(self, progress: Progress, tensors: dict[str, Tensor]) -> None:
-        tensors = {name: x.cpu().contiguous() for name, x in tensors.items()}
+        tensors = {name: storable(x) for name, x in tensors.items()}
         fields = progress.model_dump() | {"checksum": checksum_of(tensors)}
         record = torch.frombuffer(bytearray(json.dumps(fields).encode()), dtype=torch.uint8)
         content = safetensors.torch.save(tensors | {PROGRESS: record})
@@ -110,7 +111,8 @@ class Run:
             elif fields.pop("checksum") != checksum_of(tensors):
                 raise ValueError("its weights do not match their checksum")
             progress = Progress(**fields)
-        self._has_state, self._has_model = True, progress.best is not None
+        self._has_state = True
+        self._has_model = progress.best is not None
         return progress, tensors
 
     @contextmanager

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
-from pointweave.checkpoint import CARD, PROGRESS
-from pointweave.config import CURVES_FILE, MODEL_FILE, STATE_FILE
+from pointweave.config.terms import CURVES_FILE, MODEL_FILE, STATE_FILE
 from pointweave.data.folders import holds_curves
+from pointweave.models.checkpoint import CARD, PROGRESS
 from pointweave.report.page import is_our_page
 
 

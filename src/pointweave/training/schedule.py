@@ -2,14 +2,14 @@
 
 import math
 
-from pointweave.config import Recipe
+from pointweave.config import Resolved
 
 # Points grow between these shares of the run: while the rate is still high enough to adapt to closer neighbours.
 _GROWING = 0.35, 0.75
 _FEWEST_POINTS, _POINT_STEP = 128, 32
 
 
-def rate_factor(recipe: Recipe, step: int, steps: int) -> float:
+def rate_factor(recipe: Resolved, step: int, steps: int) -> float:
     """A linear warm-up, then half a cosine."""
     cosine = (1 + math.cos(math.pi * step / steps)) / 2
     return min((step + 1) / (recipe.warm_up * steps or 1), 1) * (recipe.final_rate + (1 - recipe.final_rate) * cosine)

@@ -4,7 +4,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from pointweave.config import FORMAT_VERSION, Recipe
+from pointweave.config import Recipe
+from pointweave.config.terms import FORMAT_VERSION
 from pointweave.errors import PointweaveError
 from pointweave.terminal import listing
 

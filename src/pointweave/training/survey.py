@@ -6,17 +6,17 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from pointweave.checkpoint import Checkpoint
-from pointweave.config import LAS_NOISE, Preprocessing, Recipe
+from pointweave.config import Preprocessing, Recipe
+from pointweave.config.terms import LAS_NOISE
 from pointweave.data.dataset import Dataset
 from pointweave.data.samples import Sample, Store, by_group
-from pointweave.errors import PointweaveError
-from pointweave.io.failures import warn
+from pointweave.errors import PointweaveError, warn
+from pointweave.models.checkpoint import Checkpoint
 from pointweave.terminal import track
-from pointweave.training.start import inherit
+from pointweave.training.inheriting import inherit
 
 _DEFAULT_POINTS, _PROTOCOL_POINTS = 512, 1024
-_ENOUGH_POINTS = 48  # Of a part in its pool: with fewer, a view holds too few to learn it from.
+_ENOUGH_POINTS = 48  # Of a part in its subset: with fewer, a view holds too few to learn it from.
 _OTHER_SCALE = 32  # Clouds of one class whose intensity is this many times apart are on two scales.
 
 
@@ -65,7 +65,7 @@ def _fitted(asked: Recipe, dataset: Dataset) -> Recipe:
 
 
 def reading_settings(recipe: Recipe) -> Preprocessing:
-    """Enough to draw pools before the task is known."""
+    """Enough to draw subsets before the task is known."""
     names = "points", "up", "gltf_up", "features", "detail", "keep_strays"
     return Preprocessing.of(**{"points": 1} | {name: value for name in names if (value := getattr(recipe, name))})
 
@@ -76,11 +76,11 @@ def _common_features(samples: Iterable[Sample]) -> frozenset[str]:
 
 
 def _starves_a_part(samples: list[Sample], store: Store) -> bool:
-    """Whether some part usually has few points in the pool, in clouds that have many more than a pool holds."""
+    """Whether some part usually has few points in the subset, in clouds that have many more than a subset holds."""
     counts: dict[object, list[int]] = {}
     for sample in samples:
         if sample.is_thinned and len(sample.labels) > 1:
-            codes = store.pool(sample)[1].codes
+            codes = store.subset(sample)[1].codes
             uses = codes[codes >= 0].bincount(minlength=len(sample.labels))
             for label, count in zip(sample.labels, (uses * len(codes) / uses.sum().clamp_min(1)).tolist(), strict=True):
                 counts.setdefault(label, []).append(count)

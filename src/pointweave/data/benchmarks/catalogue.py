@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pointweave.config import TaskName
+from pointweave.config.terms import TaskName
 from pointweave.data.benchmarks import labels
 
 _HUB = "https://huggingface.co/datasets"

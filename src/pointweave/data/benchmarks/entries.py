@@ -9,10 +9,9 @@ import numpy as np
 
 from pointweave.data.benchmarks.labels import PARTS
 from pointweave.data.folders import Entry, Split
-from pointweave.errors import PointweaveError
+from pointweave.errors import PointweaveError, naming
 from pointweave.io import Cloud, names
 from pointweave.io.cloud import interpret
-from pointweave.io.failures import naming
 from pointweave.io.reading import read_table
 from pointweave.io.table import Columns, Table, named
 
@@ -61,7 +60,8 @@ class PointsAndLabelsEntry(ReleaseEntry):
     """ShapeNetPart's first release, where a side file counts the parts from 1 within each category."""
 
     def columns(self) -> Columns:
-        columns, parts = dict(read_table(self.path, side_labels=True).columns), PARTS[str(self.group)]
+        columns = dict(read_table(self.path, side_labels=True).columns)
+        parts = PARTS[str(self.group)]
         if (own := columns.pop("label", None)) is None:
             raise ValueError(f"has no labels in points_label/{self.path.stem}.seg")
         if tuple(columns) != tuple(names.XYZ):
@@ -70,7 +70,7 @@ class PointsAndLabelsEntry(ReleaseEntry):
         return columns | {"part": own - 1 + parts[0]}
 
 
-class Batch:
+class BatchFile:
     """An HDF5 file of many clouds. Its points are inflated once, when the first is read, and then stay in memory."""
 
     def __init__(self, path: Path) -> None:
@@ -125,7 +125,7 @@ def _check_shapes(shapes: dict[str, tuple[int, ...]]) -> None:
 @dataclass(frozen=True)
 class BatchEntry(ReleaseEntry):
     index: int
-    batch: Batch = field(compare=False, repr=False)
+    batch: BatchFile = field(compare=False, repr=False)
 
     @property
     def name(self) -> str:

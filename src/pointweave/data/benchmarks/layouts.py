@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pointweave.config import Axis
+from pointweave.config.terms import Axis
 from pointweave.data.benchmarks.catalogue import BENCHMARKS
-from pointweave.data.benchmarks.entries import Batch, PointsAndLabelsEntry, TextEntry
+from pointweave.data.benchmarks.entries import BatchFile, PointsAndLabelsEntry, TextEntry
 from pointweave.data.benchmarks.labels import MODELNET10, MODELNET40, PARTS, SYNSETS
 from pointweave.data.folders import Entry, Split, read_json, scan, subfolders
-from pointweave.errors import PointweaveError
+from pointweave.errors import PointweaveError, naming
 from pointweave.io import names
-from pointweave.io.failures import naming
 from pointweave.io.lines import content_lines, decode
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -59,7 +58,7 @@ def _lines(path: Path) -> list[str]:
 def _hdf5(folder: Path) -> Offers:
     """ModelNet40 and ShapeNetPart name their files alike; only the second labels its points."""
     files = [(split, path) for split in _SPLITS for path in sorted(folder.glob(f"ply_data_{split}[0-9]*.h5"))]
-    if not (batches := [(split, Batch(path)) for split, path in files]):
+    if not (batches := [(split, BatchFile(path)) for split, path in files]):
         return {}
     if not any(batch.has_parts for _, batch in batches):
         classes = tuple(_lines(folder / "shape_names.txt")) or MODELNET40
@@ -70,13 +69,15 @@ def _hdf5(folder: Path) -> Offers:
     return {"shapenetpart": lambda: Listing(_unbatched(batches, tuple(PARTS)))}
 
 
-def _unbatched(batches: Iterable[tuple[Split, Batch]], groups: tuple[str, ...]) -> list[Entry]:
+def _unbatched(batches: Iterable[tuple[Split, BatchFile]], groups: tuple[str, ...]) -> list[Entry]:
     return [entry for split, batch in batches for entry in batch.entries(split, groups)]
 
 
 def _scanobjectnn(folder: Path) -> Offers:
     def listing(paths: list[Path], flaw: str | None) -> Listing:
-        batches = [(split, Batch(path)) for split, path in zip(_TRAIN_AND_TEST, paths, strict=True) if path.is_file()]
+        batches = [
+            (split, BatchFile(path)) for split, path in zip(_TRAIN_AND_TEST, paths, strict=True) if path.is_file()
+        ]
         return Listing(_unbatched(batches, BENCHMARKS["scanobjectnn"].groups), flaw=_absences(paths) or flaw)
 
     offers: Offers = {}
@@ -141,7 +142,8 @@ def _shapenetpart(folder: Path) -> Offers:
 
 def _shapes(path: Path) -> list[tuple[str, str]]:
     """The synset and id of each shape in one of ShapeNetPart's lists."""
-    items, shapes = read_json(path), []
+    items = read_json(path)
+    shapes = []
     with naming(path):
         for item in items if isinstance(items, list) else [items]:
             if not (found := re.fullmatch(r"\w+/(\d+)/([\w-]+)", str(item))) or found[1] not in SYNSETS:

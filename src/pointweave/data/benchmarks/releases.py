@@ -4,13 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from pointweave.config import Axis
+from pointweave.config.terms import Axis
 from pointweave.data.benchmarks.catalogue import BENCHMARKS, Benchmark
 from pointweave.data.benchmarks.entries import ReleaseEntry
 from pointweave.data.benchmarks.layouts import Listing, Offers, offers_of
 from pointweave.data.folders import Entry, check_folder, loose_clouds, subfolders
-from pointweave.errors import PointweaveError
-from pointweave.io.failures import warn
+from pointweave.errors import PointweaveError, warn
 
 _DEFAULTS = ("modelnet40", "scanobjectnn")  # Where one folder offers several benchmarks.
 
@@ -55,7 +54,8 @@ def _search(folder: Path, depth: int) -> dict[Path, Offers]:
 
 
 def _release(root: Path, benchmark: Benchmark, listing: Listing) -> Release:
-    entries, flaw = listing.entries, listing.flaw or _wrong_size(benchmark, listing)
+    entries = listing.entries
+    flaw = listing.flaw or _wrong_size(benchmark, listing)
     if not entries:
         raise PointweaveError(f"{root}: is laid out as {benchmark.name}, but holds no clouds: {flaw}")
     if foreign := {str(entry.group) for entry in entries} - set(benchmark.groups):
@@ -67,7 +67,8 @@ def _release(root: Path, benchmark: Benchmark, listing: Listing) -> Release:
 
 
 def _wrong_size(benchmark: Benchmark, listing: Listing) -> str | None:
-    sizes, found = listing.sizes or benchmark.sizes, Counter(str(entry.split) for entry in listing.entries)
+    sizes = listing.sizes or benchmark.sizes
+    found = Counter(str(entry.split) for entry in listing.entries)
     gaps = {split: sizes.get(split, 0) - found[split] for split in {*sizes, *found}}
     if all(abs(gap) <= benchmark.tolerance * sizes.get(split, 0) for split, gap in gaps.items()):
         return None

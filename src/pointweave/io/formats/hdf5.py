@@ -24,12 +24,18 @@ def opened(path: Path, only: Container[str] | None = None) -> Iterator[list[h5py
 
 
 def read(path: Path) -> Table:
+    with unread_arrays(path) as arrays:
+        return table_from_unread(arrays)
+
+
+@contextmanager
+def unread_arrays(path: Path) -> Iterator[list[Unread]]:
     with parsing_as("an HDF5 file"):
         file = h5py.File(path, "r")
     with file:
         with parsing_as("an HDF5 file"):
             arrays = list(map(_unread, _datasets(file)))
-        return table_from_unread(arrays)
+        yield arrays
 
 
 def _datasets(file: h5py.File) -> list[h5py.Dataset]:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pointweave.errors import naming
 from pointweave.io import names
-from pointweave.io.failures import naming
 from pointweave.io.limits import check_count
 from pointweave.io.table import Table, named
 

@@ -7,9 +7,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from pointweave.errors import naming
 from pointweave.io import names, pointcept
 from pointweave.io.arrays import table_from_array, table_from_arrays
-from pointweave.io.failures import Refusal, naming, parsing_as
+from pointweave.io.failures import Refusal, parsing_as
 from pointweave.io.limits import check_complete, check_count, check_size
 from pointweave.io.table import Table, as_records
 

@@ -1,18 +1,27 @@
 """NumPy's .npz: named arrays in a zip file."""
 
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
+from pointweave.errors import warn
 from pointweave.io.arrays import Unread, table_from_unread
-from pointweave.io.failures import parsing_as, warn
+from pointweave.io.failures import parsing_as
 from pointweave.io.formats.npy import PickleError, load, read_header
 from pointweave.io.table import Table
 
 
 def read(path: Path) -> Table:
+    with unread_arrays(path) as arrays:
+        return table_from_unread(arrays)
+
+
+@contextmanager
+def unread_arrays(path: Path) -> Iterator[list[Unread]]:
     with parsing_as("an .npz file"):
         archive = zipfile.ZipFile(path)
     with archive:
@@ -24,7 +33,7 @@ def read(path: Path) -> Table:
                         arrays.append(Unread(name, *read_header(file), partial(_load, archive, member)))
                 except PickleError:
                     warn(path, f"skipped '{name}', which holds pickled Python objects")
-        return table_from_unread(arrays)
+        yield arrays
 
 
 def _load(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

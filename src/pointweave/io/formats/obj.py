@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from pointweave.errors import warn
 from pointweave.io import names
-from pointweave.io.failures import warn
 from pointweave.io.lines import content_lines, decode, parse_lists, parse_rows
 from pointweave.io.table import Columns, Lists, Table, named, unit_rows
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pointweave.errors import warn
 from pointweave.io import viewers, words
-from pointweave.io.failures import warn
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import as_declared, content_lines, decode, parse_lists, parse_records, report_surplus
 from pointweave.io.names import without_blanks, without_colons
@@ -99,7 +99,8 @@ def _take_columns(values: Values) -> Columns:
 
 
 def _parse_header(text: str) -> tuple[str, list[Element], list[str]]:
-    encoding, comments = "", []
+    encoding = ""
+    comments = []
     elements: list[Element] = []
 
     def dtype(name: str) -> np.dtype:
@@ -144,7 +145,9 @@ def _read_text(path: Path, lines: list[str], elements: list[Element]) -> dict[st
 
 def _one_row_a_line(lines: list[str], elements: list[Element]) -> list[str] | None:
     """PLY lets a line break fall between any two values. None unless they add up to just what is declared."""
-    cells, rows, end = " ".join(lines).split(), [], 0
+    cells = " ".join(lines).split()
+    rows = []
+    end = 0
     for element in elements:
         for _ in range(element.rows):
             start = end
@@ -158,14 +161,16 @@ def _one_row_a_line(lines: list[str], elements: list[Element]) -> list[str] | No
 
 def _split_rows(rows: Lists, element: Element) -> Values:
     """Take each property in turn from the front of all the rows at once."""
-    at, ends = rows.starts, np.cumsum(rows.sizes)
+    at = rows.starts
+    ends = np.cumsum(rows.sizes)
     mismatch = ValueError(f"has {element.things} that do not match its header")
 
     def take(sizes: np.ndarray, dtype: np.dtype) -> np.ndarray:
         nonlocal at
         if not np.all((sizes >= 0) & (at + sizes <= ends)):
             raise mismatch
-        start, at = at, at + sizes.astype(np.int64)
+        start = at
+        at = at + sizes.astype(np.int64)
         return as_declared(rows.values[runs(start, at - start)], dtype)
 
     values: Values = {}
@@ -285,7 +290,8 @@ def _packed(element: str, values: Values) -> tuple[list[str], np.ndarray]:
     parts: list[np.ndarray | Lists] = []
     for name, column in values.items():
         if isinstance(column, Lists):
-            sizes, items = narrowed(column.sizes, np.uint8, np.int32), _storable(name, column.values)
+            sizes = narrowed(column.sizes, np.uint8, np.int32)
+            items = _storable(name, column.values)
             parts += [sizes, Lists(column.sizes, items)]
             lines.append(f"property list {_TYPE_NAMES[sizes.dtype.str[1:]]} {_TYPE_NAMES[items.dtype.str[1:]]} {name}")
         else:

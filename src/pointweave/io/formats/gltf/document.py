@@ -42,7 +42,8 @@ class Document:
     def array(self, accessor: int) -> np.ndarray:
         """(rows, width), in the stored type."""
         entry = self.json["accessors"][accessor]
-        kind, shape = entry["componentType"], (entry["count"], _WIDTHS[entry["type"]])
+        kind = entry["componentType"]
+        shape = (entry["count"], _WIDTHS[entry["type"]])
         check_size(4 * shape[0] * shape[1])
         values = self._view(entry, kind, shape) if "bufferView" in entry else np.zeros(shape, _TYPES[kind])
         if sparse := entry.get("sparse"):
@@ -52,9 +53,11 @@ class Document:
         return values
 
     def _view(self, place: Any, kind: int, shape: tuple[int, int]) -> np.ndarray:
-        view, dtype = self.json["bufferViews"][place["bufferView"]], np.dtype(_TYPES[kind])
+        view = self.json["bufferViews"][place["bufferView"]]
+        dtype = np.dtype(_TYPES[kind])
         data = memoryview(self._buffer(view["buffer"]))[view.get("byteOffset", 0) :][: view["byteLength"]]
-        stride, start = view.get("byteStride") or shape[1] * dtype.itemsize, place.get("byteOffset", 0)
+        stride = view.get("byteStride") or shape[1] * dtype.itemsize
+        start = place.get("byteOffset", 0)
         if min(stride, start) < 0:
             raise Refusal("is damaged: an array has a negative offset or stride")
         check_complete(start + (shape[0] - 1) * stride + shape[1] * dtype.itemsize, len(data), "bytes")

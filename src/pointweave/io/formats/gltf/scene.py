@@ -27,7 +27,9 @@ def read(path: Path) -> Table:
         placed = [(node, matrix) for node, matrix in _nodes(document.json) if "mesh" in node and meshes[node["mesh"]]]
         _check_totals(document, meshes, [node for node, _ in placed])
 
-        parts, faces, start = [], [], 0
+        parts = []
+        faces = []
+        start = 0
         for node, matrix in placed:
             matrices = matrix @ _instances(document, node)
             for primitive in meshes[node["mesh"]]:
@@ -51,7 +53,8 @@ def _primitives(document: Document, mesh: Any) -> list[Any]:
 def _nodes(json: Any) -> Iterator[tuple[Any, np.ndarray]]:
     """Each node of the scene, once, with its place in the world."""
     roots = json["scenes"][json.get("scene", 0)].get("nodes", []) if json.get("scenes") else []
-    waiting, seen = [(index, np.eye(4)) for index in roots], set()
+    waiting = [(index, np.eye(4)) for index in roots]
+    seen = set()
     while waiting:
         index, above = waiting.pop()
         if index not in seen:
@@ -99,7 +102,8 @@ def _face_count(document: Document, primitive: Any) -> int:
 
 
 def _columns(document: Document, attributes: dict[str, int], matrices: np.ndarray) -> Columns:
-    positions, linear = document.array(attributes["POSITION"]), matrices[:, :3, :3]
+    positions = document.array(attributes["POSITION"])
+    linear = matrices[:, :3, :3]
     columns = named(names.XYZ, (positions @ linear.mT + matrices[:, None, :3, 3]).reshape(-1, 3))
     for name, accessor in attributes.items():
         if document.count(accessor) != len(positions):

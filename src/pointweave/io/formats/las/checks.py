@@ -35,7 +35,8 @@ def check_chunks(file: BinaryIO, header: laspy.LasHeader, size: int) -> None:
     compressor = header.vlrs.get("LasZipVlr")[0].record_data[0]
     if compressor == _UNCHUNKED:
         return
-    [table], place = numbers("<q", header.offset_to_point_data), header.offset_to_point_data + 8
+    [table] = numbers("<q", header.offset_to_point_data)
+    place = header.offset_to_point_data + 8
     if table == -1:  # written as a stream
         [table] = numbers("<q", size - 8)
     if (chunks := numbers("<II", table)[1]) > min(header.point_count + 1, size):

@@ -10,7 +10,8 @@ def describe_all(header: laspy.LasHeader) -> None:
     records = [record for record in [*header.vlrs, *(header.evlrs or [])] if isinstance(record, ExtraBytesVlr)]
     if not records:
         return
-    size, point_format = header.point_format.size, laspy.PointFormat(header.point_format.id)
+    size = header.point_format.size
+    point_format = laspy.PointFormat(header.point_format.id)
     for record in records:
         for description, dimension in zip(record.extra_bytes_structs, record.type_of_extra_dims(), strict=True):
             # Some programs repeat an earlier record, or leave a stale one.

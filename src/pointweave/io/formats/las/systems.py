@@ -7,8 +7,8 @@ from pathlib import Path
 import laspy
 from laspy.vlrs.known import GeoKeyDirectoryVlr, WktCoordinateSystemVlr
 
+from pointweave.errors import warn
 from pointweave.io.axes import Axes
-from pointweave.io.failures import warn
 
 _MODEL, _GEOGRAPHIC_MODEL = 1024, 2
 _GEOGRAPHIC_SYSTEM, _ANGULAR_UNIT = 2048, 2054
@@ -24,7 +24,8 @@ def declared_axes(path: Path, header: laspy.LasHeader) -> Axes:
             text = text or record.string.strip("'\"\0 \n")
         elif isinstance(record, GeoKeyDirectoryVlr):
             keys |= {key.id: key.value_offset for key in record.geo_keys if not key.tiff_tag_location}
-    axes, by_keys = _of_system(text) if text else Axes(), _of_keys(keys)
+    axes = _of_system(text) if text else Axes()
+    by_keys = _of_keys(keys)
     axes = (axes if axes.unit else by_keys)._replace(z=axes.z or by_keys.z)
     if text and not any(axes):
         warn(path, "its coordinate system cannot be read, so x, y and z were taken for lengths in one unit")

@@ -67,7 +67,8 @@ def write(path: Path, table: Table) -> None:
 
 def _origins(source: laspy.LasData, columns: Columns) -> dict[str, str]:
     """The dimension that each unchanged column came from. One that was set aside keeps its scale and no-data value."""
-    origins, extra = {}, set(source.point_format.extra_dimension_names)
+    origins = {}
+    extra = set(source.point_format.extra_dimension_names)
     for old in source.point_format.dimension_names:
         for name in columns:
             may_be = name == old or (old in extra and re.fullmatch(f"(original_)+{re.escape(old)}", name))
@@ -107,7 +108,8 @@ def _placed(points: np.ndarray, *, in_degrees: bool) -> laspy.LasData:
         raise ValueError("LAS cannot hold points that are not finite; write another format")
     header = laspy.LasHeader(version="1.4", point_format=6)
     header.global_encoding.wkt = True  # this point format requires it, even with no coordinate system
-    low, high = points.min(axis=0), points.max(axis=0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     spans = np.full(3, np.max(high - low) or 1)
     if in_degrees:  # a step that suits the heights would be far too coarse
         spans[:2] = max(*(high - low)[:2], 1e-3)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointweave.io import meaning, names
+from pointweave.errors import warn
+from pointweave.io import names, roles
 from pointweave.io.dialect import (
     COMMENT,
     MISSING,
@@ -26,7 +27,6 @@ from pointweave.io.dialect import (
     spoilt_cells,
     unescaped,
 )
-from pointweave.io.failures import warn
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import decode, with_plain_nan
 from pointweave.io.table import Columns, Table, fields_of
@@ -57,10 +57,10 @@ def read(path: Path) -> Table:
 
 def _as_pts(columns: Columns) -> Columns:
     """With no count line a .pts file may be any table, so it must also look like x y z intensity r g b."""
-    if list(columns) != names.positional(7) or meaning.find_normals(meaning.numeric(columns)):
+    if list(columns) != names.positional(7) or roles.find_normals(roles.numeric(columns)):
         return columns
-    colour = meaning.numeric(dict(list(columns.items())[4:]))
-    if not meaning.find_colour(colour):
+    colour = roles.numeric(dict(list(columns.items())[4:]))
+    if not roles.find_colour(colour):
         return columns
     _, greens, blues = (len(np.unique(values[:: len(values) // 10_000 + 1])) for values in colour.values())
     ends_with_label = 4 * blues <= greens  # x y z r g b label is all bytes too
@@ -123,7 +123,8 @@ class _Reader:
             line = names.UNITS.sub("", self.lines[index]) if self.dialect.separator == " " else self.lines[index]
             readings = [cells_of(line.lstrip("#/% "), each) for each in (self.dialect.separator, *SEPARATORS)]
             if naming := [cells for cells in readings if names.find_all(names.XYZ, cells)]:
-                header, place = _with_units(naming[0], self.lines[index]), index
+                header = _with_units(naming[0], self.lines[index])
+                place = index
                 break
             is_as_wide = len(readings[0]) == len(self.typical) and not count_numbers(readings[0])
             if index == above[-1] and is_as_wide and not is_comment(line):
@@ -208,7 +209,8 @@ class _Reader:
         return self._mended(columns, (index for index, row in enumerate(rows, self.start) if row.strip()))
 
     def read_line_by_line(self) -> Columns:
-        separator, width = self.dialect.separator, len(self.names)
+        separator = self.dialect.separator
+        width = len(self.names)
         by_column: list[list[str]] = [[] for _ in self.names]
         kept: list[int] = []
         short: dict[int, str] = {}

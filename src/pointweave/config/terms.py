@@ -1,0 +1,40 @@
+"""The names, limits and types that the whole package shares."""
+
+import re
+from typing import Any, Literal
+
+FORMAT_VERSION = 2
+MAX_CLASSES = 10_000
+MAX_NETWORK_POINTS = 65_536
+OUTPUT_FOLDER, OUTPUT_MARK = "predictions", "_labelled"  # How `predict` names what it writes.
+OUTPUT_NAME = re.compile(rf"(.+){OUTPUT_MARK}(_\d+)?\.\w+")
+MODEL_FILE, STATE_FILE, CURVES_FILE = "model.safetensors", "state.safetensors", "metrics.csv"  # In a run folder.
+LAS_UNCLASSIFIED, LAS_NOISE = 0, (7, 18)
+# The turn that takes each up axis to Z: for the new x, y and z, the old axis and its sign.
+UPRIGHT = {
+    "x": ([2, 1, 0], [-1, 1, 1]),
+    "y": ([0, 2, 1], [1, -1, 1]),
+    "z": ([0, 1, 2], [1, 1, 1]),
+    "-x": ([2, 1, 0], [1, 1, -1]),
+    "-y": ([0, 2, 1], [1, 1, -1]),
+    "-z": ([0, 1, 2], [1, -1, -1]),
+}
+
+TaskName = Literal["classification", "segmentation"]
+Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
+Rotation = Literal["none", "up", "any"]
+Precision = Literal["fp32", "bf16", "fp16"]
+Label = int | str  # As it stands in users' files.
+Scores = dict[str, Any]
+Option = Any  # The value of a network's keyword: anything that JSON holds.
+SCORE_TITLES = {
+    "accuracy": "accuracy",
+    "mean_class_accuracy": "mean class accuracy",
+    "instance_miou": "instance mIoU",
+    "class_miou": "class mIoU",
+}
+SCORE_TABLES = {"class_accuracy": "Accuracy by class", "category_miou": "mIoU by category", "part_iou": "IoU by part"}
+
+TASK_NOUNS = {"classification": ("class", "cloud"), "segmentation": ("part", "point")}  # What is told, and of what.
+
+FEATURE_WIDTHS = {"normals": 3, "colour": 3, "intensity": 1}  # In the order of the network's channels.

@@ -1,0 +1,1 @@
+"""Scoring a model on labelled clouds. Validation does it in the same way."""

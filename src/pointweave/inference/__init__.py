@@ -1,0 +1,1 @@
+"""Running a model: on files and arrays, for features, and as an ONNX file."""

@@ -1,0 +1,76 @@
+"""From what users give a model, a path, an array or a `Cloud`, to its prediction."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from pointweave.data.arrays import as_cloud
+from pointweave.data.folders import split_of
+from pointweave.errors import PointweaveError
+from pointweave.inference.predictor import Predictor, Query, make_case
+from pointweave.io import Cloud, read
+from pointweave.sampling.preparing import Prepared, prepare
+from pointweave.tasks.results import Prediction
+
+PathLike = str | os.PathLike[str]
+Source = PathLike | np.ndarray | torch.Tensor | Cloud
+
+
+@dataclass(frozen=True)
+class Input(Query):
+    source: Source
+    cloud: Cloud
+    prepared: Prepared
+
+
+def is_one(source: object) -> bool:
+    return isinstance(source, str | os.PathLike | np.ndarray | torch.Tensor | Cloud)
+
+
+def open_input(source: Source, predictor: Predictor, category: str | None) -> Input:
+    if isinstance(source, str | os.PathLike):
+        cloud = read(Path(source))
+        name = os.fspath(source)
+        folder = _category_folder(Path(source))
+    else:
+        cloud = as_cloud(source)
+        name = "the array"
+        folder = None
+    prepared = prepare(cloud, predictor.settings, name)
+    chosen = predictor.task.choose_category(category, folder, name)
+    placed = predictor.task.sampler.place(prepared, cloud)
+    return Input(name, prepared.subset, prepared.radius, chosen, placed, source, cloud, prepared)
+
+
+def _category_folder(path: Path) -> str:
+    folders = path.absolute().parent.parts[-2:]
+    return unicodedata.normalize("NFC", folders[0] if split_of(folders[-1]) else folders[-1])
+
+
+def predict_each(
+    predictor: Predictor, sources: Iterable[Source], category: str | None
+) -> Iterator[tuple[Source, Prediction | PointweaveError]]:
+    """Each source with its prediction, in order. A bad one comes with its error, as soon as it is found."""
+    task = predictor.task
+    failures: list[tuple[Source, PointweaveError]] = []
+    if category is not None:
+        task.choose_category(category, None, "the input")
+
+    def inputs() -> Iterator[Input]:
+        for source in sources:
+            try:
+                yield open_input(source, predictor, category)
+            except PointweaveError as error:
+                failures.append((source, error))
+
+    for one, probabilities in predictor.run(inputs()):
+        yield from failures
+        failures.clear()
+        numbers, confidence = task.sampler.most_likely(probabilities, one.subset, one.placed)
+        yield one.source, task.result(numbers, confidence, probabilities, one.cloud, make_case(one, probabilities))
+    yield from failures

@@ -1,0 +1,142 @@
+"""From subsets to probabilities, in batches, holding only a few clouds at a time."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from pointweave.config import ModelCard, Preprocessing
+from pointweave.errors import PointweaveError
+from pointweave.inference.devices import autocast, explaining_memory
+from pointweave.models import Network
+from pointweave.models.network import Embedding, logits_of
+from pointweave.report.records import Case
+from pointweave.sampling.augmentation import deform
+from pointweave.sampling.objects import Placed
+from pointweave.sampling.views import to_model_units, view_rows, with_normals
+from pointweave.tasks import TASKS, Task
+
+_BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
+_HELD_POINTS = 1_000_000  # Whole clouds wait beside their subsets, so large ones do not wait for company.
+_SCALES = (0.8, 0.9, 1.0, 1.1, 1.2)  # The CT-block paper's multi-scale test.
+_MOST_VOTES = 100
+
+
+@dataclass(frozen=True)
+class Query:
+    """A cloud as the predictor takes it. Callers add what they want back with the answer."""
+
+    name: str
+    subset: Tensor
+    radius: float
+    category: str | None
+    placed: Placed
+
+
+@dataclass(frozen=True)
+class Predictor:
+    network: nn.Module  # In evaluation mode.
+    task: Task
+    settings: Preprocessing
+    precision: str = "fp32"
+    temperature: float = 1.0
+    votes: int = 1  # Each after the first sees other points of the subset, a little stretched.
+    multi_scale: bool = False
+
+    @classmethod
+    def of(cls, card: ModelCard, network: nn.Module, precision: str = "fp32") -> Self:
+        return cls(network, TASKS[card.task](card.vocabulary), card.preprocessing, precision, card.temperature)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.votes, int) or not 1 <= self.votes <= _MOST_VOTES:
+            raise PointweaveError(f"votes must be from 1 to {_MOST_VOTES}, not {self.votes!r}")
+        if self.multi_scale and self.settings.radius is not None:
+            raise PointweaveError("the multi-scale test changes sizes, which this model goes by; use --votes")
+
+    def run[Q: Query](self, queries: Iterable[Q]) -> Iterator[tuple[Q, Tensor]]:
+        """Each query, in order, with its probabilities: (classes,), or (subset, classes) from a segmenter."""
+        waiting: list[Q] = []
+        for query in queries:
+            waiting.append(query)
+            points = sum(map(self._view_count, waiting)) * self.settings.points
+            if points >= _BATCH_POINTS or sum(query.placed.row_count for query in waiting) >= _HELD_POINTS:
+                yield from zip(waiting, self._answer(waiting), strict=True)
+                waiting = []
+        if waiting:
+            yield from zip(waiting, self._answer(waiting), strict=True)
+
+    def embed(self, query: Query, count: int) -> Embedding:
+        """The features (D,) of the subset's first view, and those (n, D') of the rows in its first `count` views."""
+        if not isinstance(self.network, Network):
+            raise PointweaveError("only pointweave's own networks give features")
+        views = with_normals(query.subset, self.settings)[view_rows(len(query.subset), self.settings.points, count)]
+        radii, categories = self._radii_and_categories([query] * count)
+        with torch.no_grad(), autocast(self._device, self.precision):
+            shape, points = self.network.features(self._clouds(views, radii), categories)
+        return Embedding(shape[0].float().cpu(), points.flatten(0, 1)[: len(query.subset)].float().cpu())
+
+    def probabilities(self, views: Tensor, radii: Tensor, categories: Tensor | None) -> Tensor:
+        """Of each view (B, N, channels), or of each of its rows, given its cloud's radius and category number (B,)."""
+        logits = logits_of(self.network, self._clouds(views, radii), categories)
+        return self.task.log_probabilities(logits.float() / self.temperature, categories).exp()
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    def _view_count(self, query: Query) -> int:
+        return self.task.sampler.view_count(len(query.subset), self.settings.points)
+
+    def _radii_and_categories(self, owners: Sequence[Query]) -> tuple[Tensor, Tensor | None]:
+        radii = torch.tensor([query.radius for query in owners])
+        return radii, self.task.category_numbers([query.category for query in owners], self._device)
+
+    def _clouds(self, views: Tensor, radii: Tensor) -> Tensor:
+        return to_model_units(views, radii, self.settings).to(self._device)
+
+    def _answer(self, queries: Sequence[Query]) -> list[Tensor]:
+        queries = [replace(query, subset=with_normals(query.subset, self.settings)) for query in queries]
+        passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
+        totals = self._pass(queries, *passes[0])
+        for vote, scale in passes[1:]:
+            totals = list(map(torch.add, totals, self._pass(queries, vote, scale)))
+        return [total.div_(len(passes)) for total in totals]
+
+    def _pass(self, queries: Sequence[Query], vote: int, scale: float) -> list[Tensor]:
+        by_query = [self._views(query, vote) for query in queries]
+        views = torch.cat(by_query)
+        if vote or scale != 1:
+            stretch = _stretch(vote if self.settings.radius is None else 0)
+            views = deform(views, scale * stretch, None, self.settings.has_normals)
+        with torch.no_grad(), autocast(self._device, self.precision), explaining_memory("try --device cpu"):
+            owners = [query for query in queries for _ in range(self._view_count(query))]
+            probabilities = self.probabilities(views, *self._radii_and_categories(owners)).cpu()
+        return list(map(self._average, queries, by_query, probabilities.split([len(own) for own in by_query])))
+
+    def _views(self, query: Query, vote: int) -> Tensor:
+        size = len(query.subset)
+        return query.subset[_order(size, vote)[view_rows(size, self.settings.points, self._view_count(query))]]
+
+    def _average(self, query: Query, views: Tensor, probabilities: Tensor) -> Tensor:
+        """Every view counts for every point, which evens out the chance of what each one saw."""
+        to_subset = partial(self.task.sampler.to_subset, subset=query.subset[:, :3].contiguous())
+        return reduce(Tensor.add_, map(to_subset, probabilities, views)) / len(views)
+
+
+def _order(size: int, vote: int) -> Tensor:
+    return torch.randperm(size, generator=torch.Generator().manual_seed(vote)) if vote else torch.arange(size)
+
+
+def _stretch(vote: int) -> Tensor:
+    return torch.empty(3).uniform_(0.8, 1.25, generator=torch.Generator().manual_seed(vote)) if vote else torch.ones(3)
+
+
+def make_case(query: Query, probabilities: Tensor, truth: Tensor | None = None, score: float | None = None) -> Case:
+    """What a report draws of an answer. `truth` is the subset's."""
+    confidence, predicted = probabilities.max(-1)
+    points = query.subset[:, :3].numpy()
+    known = None if truth is None else truth.numpy()
+    return Case(query.name, points, predicted.numpy(), float(confidence.mean()), known, score, query.category)

@@ -1,0 +1,1 @@
+"""From a cloud to what a network sees, and back to every point."""

@@ -1,0 +1,37 @@
+"""The *views* of a subset, which are what a network sees. All of this is traced for export.
+
+Training draws them at random; prediction cuts the subset, which is already shuffled, into consecutive ones. So both
+see the same density.
+"""
+
+import torch
+from torch import Tensor
+
+from pointweave.config import Preprocessing
+from pointweave.sampling.geometry import estimate_normals, principal_turn, turn
+
+
+def view_rows(size: int | Tensor, points: int, views: int = 1, first: int | Tensor = 0) -> Tensor:
+    """The subset's rows (views, points) that each view from the `first` on takes. A short subset is repeated evenly."""
+    return ((torch.arange(views * points) + first * points) % size).view(views, points)
+
+
+def with_normals(subset: Tensor, settings: Preprocessing) -> Tensor:
+    """Estimated normals, if the model takes them, show its network detail that a sparser view has lost."""
+    if not settings.estimate_normals:
+        return subset
+    return torch.cat([subset[:, :3], estimate_normals(subset[:, :3]), subset[:, 3:]], 1)
+
+
+def to_model_units(views: Tensor, radii: Tensor, settings: Preprocessing) -> Tensor:
+    """Turn and scale views (B, N, channels), of clouds with the given radii (B,), as the model learnt them."""
+    if settings.align:
+        with torch.autocast(views.device.type, enabled=False):
+            views = turn(views, principal_turn(views[..., :3]), settings.has_normals)
+    points, rest = views[..., :3], views[..., 3:]
+    if settings.radius is not None:
+        points = points * (radii / settings.radius)[:, None, None]
+    if "intensity" in settings.features:
+        rest = torch.cat([rest[..., :-1], rest[..., -1:] / settings.intensity], -1)
+    heights = [points[..., 2:] - points[..., 2:].amin(1, keepdim=True)] if settings.height else []
+    return torch.cat([points, rest, *heights], -1)
