@@ -95,7 +95,12 @@ def test_a_table_about_something_else_is_passed_over():
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("a,oak\nb,fir\n", "no label for Ç d"), ("a,oak\na,fir\n", "two labels"), ("a,oak,tall\n", "which column")],
+    [
+        ("a,oak\nb,fir\n", "no label for Ç d"),
+        ("a,oak\na,fir\n", "two labels"),
+        ("a,oak,tall\n", "which column"),
+        ("file,split\na,train\n", "which column"),
+    ],
 )
 def test_an_unclear_table_is_refused(text, cause):
     with pytest.raises(pw.PointweaveError, match=f"labels.csv: .*{cause}"):

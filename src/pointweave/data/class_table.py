@@ -14,6 +14,7 @@ from pointweave.terminal import listing
 
 _SUFFIXES = ".csv", ".tsv", ".txt"
 _TITLES = "label", "labels", "class", "classes", "classname", "category", "species", "type", "target"
+_SPLIT_TITLES = "split", "set", "subset"
 _LARGEST = 2**26  # Bytes: a million files' worth.
 
 
@@ -37,7 +38,7 @@ def _labelled(entries: list[Entry], table: Path) -> list[Entry]:
     """Nothing, if the table is about something else."""
     by_name = _by_name(entries, table.parent)
     try:
-        lines = decode(table.read_bytes()).splitlines()
+        lines = decode(table.read_bytes()).splitlines(keepends=True)
         readings = [[cells for _, cells in dialect.split(lines, separator)] for separator in dialect.SEPARATORS]
     except ValueError:
         return []
@@ -58,7 +59,7 @@ def _labelled(entries: list[Entry], table: Path) -> list[Entry]:
     header = next((cells for cells in reversed(rows[: rows.index(named[0])]) if sum(map(bool, cells)) > 1), [])
     if (label_column := _label_column(header, named[0], name_column, table)) is None:
         return []
-    split_column = _column_called(header, ["split", "set", "subset"])
+    split_column = _column_called(header, _SPLIT_TITLES)
     found: dict[Path, Entry] = {}
     for cells in named:
         entry = by_name[_key(cells[name_column])]
@@ -104,6 +105,7 @@ def _label_column(header: list[str], row: list[str], name_column: int, table: Pa
     """The one with a fitting title, or else the only other one in a file with a fitting name."""
     if (titled := _column_called(header, _TITLES)) is not None or names.key(table.stem) not in _TITLES:
         return titled
-    if len(others := [column for column, cell in enumerate(row) if cell and column != name_column]) != 1:
+    taken = name_column, _column_called(header, _SPLIT_TITLES)
+    if len(others := [column for column, cell in enumerate(row) if cell and column not in taken]) != 1:
         raise ValueError("does not say which column has the classes; give that one the heading 'label'")
     return others[0]

@@ -12,6 +12,7 @@ from pointweave.data.dataset import Dataset
 from pointweave.data.samples import Sample, Store, by_group
 from pointweave.errors import PointweaveError, warn
 from pointweave.models.checkpoint import Checkpoint
+from pointweave.tasks import TASKS
 from pointweave.terminal import track
 from pointweave.training.inheriting import inherit
 
@@ -53,7 +54,8 @@ def survey(
         bare = read(inherit(asked, start.card, frozenset())).samples if start.card.preprocessing.features else []
         asked = inherit(asked, start.card, _common_features(bare))
     found = read(asked)
-    if asked.detail is None and asked.task != "classification" and _starves_a_part(found.samples, found.store):
+    may_need_detail = asked.detail is None and (not asked.task or TASKS[asked.task].sampler.per_point)
+    if may_need_detail and _starves_a_part(found.samples, found.store):
         found = read(asked.changed(detail=True))
     return _on_one_intensity_scale(found) if "intensity" in asked.features else found
 

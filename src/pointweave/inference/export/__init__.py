@@ -1,5 +1,6 @@
 """Writing a model as an ONNX file, which is kept only if it answers as `predict` does."""
 
+import logging
 import subprocess
 import sys
 import warnings
@@ -49,8 +50,13 @@ def _build_here(checkpoint: Checkpoint) -> bytes:
     from pointweave.inference.export.graph import build_graph
 
     on_cpu = replace(checkpoint, network=deepcopy(checkpoint.network).cpu())
-    with warnings.catch_warnings(action="ignore"), blaming("the exporter failed", Exception):
-        return build_graph(on_cpu)
+    silenced = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # The exporter remarks on much that is no concern of the user's.
+    try:
+        with warnings.catch_warnings(action="ignore"), blaming("the exporter failed", Exception):
+            return build_graph(on_cpu)
+    finally:
+        logging.disable(silenced)
 
 
 def _build_apart(checkpoint: Checkpoint) -> bytes:
