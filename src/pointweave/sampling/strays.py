@@ -15,7 +15,9 @@ _FAR = 1000  # In sizes. A point beyond would leave the object itself too few st
 _COMPANY = 3  # A point is speckle if its cell and the 26 around it hold fewer points.
 _NARROWEST, _SPACINGS = 0.06, 3  # A cell's side: in radii at least, and in the spacings of as many points in a volume.
 _SIDE = 64  # Cells. The grid wraps round, and what that lets pass is far enough away for the second test.
+_LAST_CELL = _SIDE**3 - 1  # All ones, so that `&` wraps a number round.
 _AROUND = torch.cartesian_prod(*[torch.arange(-1, 2)] * 3) @ torch.tensor([_SIDE**2, _SIDE, 1])
+_STEPS = 1024.0  # Of a radius. Whole numbers sort several times as fast.
 _GAP = 1.3  # A clump is this many times as far from the middle as all that is nearer.
 _CLUMP_SHARE, _CLUMP_POINTS = 0.03, 8  # The most that clumps hold: the larger of the two.
 
@@ -39,27 +41,28 @@ def find_strays(points: Tensor) -> Tensor:
     count = count_of(points)
     middle = sample.sort(0).values[_SAMPLE // 2]
     radius = (sample - middle).norm(dim=1).sort().values[_SAMPLE * 9 // 10].clamp_min(1)
-    offsets = (points - middle).div_(radius)
-    distances = offsets.norm(dim=1)
+    offsets = [(axis - centre).div_(radius) for axis, centre in zip(points.unbind(1), middle.unbind(), strict=True)]
     speckle = _speckle(offsets, count) & (count >= _FEWEST)
+    x, y, z = offsets
+    distances = (x * x).add_(y * y).add_(z * z).sqrt_().mul_(_STEPS).floor_()
     return speckle | (distances > _reach(distances.masked_fill(speckle, 0), count))
 
 
-def _speckle(offsets: Tensor, count: Tensor) -> Tensor:
+def _speckle(offsets: list[Tensor], count: Tensor) -> Tensor:
     """Which points have too little company."""
     side = (_SPACINGS * count.float() ** (-1 / 3)).clamp_min(_NARROWEST)
-    x, y, z = (offsets / side).floor_().long().unbind(1)
-    cells = (x * _SIDE**2 + y * _SIDE + z) % _SIDE**3
-    counts = torch.zeros(_SIDE**3).scatter_add_(0, cells, torch.ones_like(offsets[:, 0]))
+    x, y, z = ((axis / side).floor_() for axis in offsets)
+    cells = x.mul_(_SIDE).add_(y).mul_(_SIDE).add_(z).long() & _LAST_CELL
+    counts = torch.zeros(_SIDE**3).scatter_add_(0, cells, torch.ones_like(x))
     company = counts.index_select(0, cells)
     doubtful = rows_where(company <= company.min().clamp_min(_COMPANY - 1))
-    return company.scatter_(0, doubtful, counts[(cells[doubtful, None] + _AROUND) % _SIDE**3].sum(1)) < _COMPANY
+    return company.scatter_(0, doubtful, counts[(cells[doubtful, None] + _AROUND) & _LAST_CELL].sum(1)) < _COMPANY
 
 
 def _reach(distances: Tensor, count: Tensor) -> Tensor:
     """The distance at which the object ends: at the innermost wide gap that has few points beyond it."""
-    distances = torch.cat([distances, torch.ones(1)])
-    outer = distances[rows_where(distances >= 1)].sort(descending=True).values
+    distances = torch.cat([distances, torch.full((1,), _STEPS)])
+    outer = -(-distances.index_select(0, rows_where(distances >= _STEPS)).long()).sort().values.float()
     before = torch.cat([outer[:1], outer])[:-1]
     most = (count * _CLUMP_SHARE).clamp_min(_CLUMP_POINTS).minimum(count / _FEWEST)
     follows_gap = (before > _GAP * outer) & (torch.arange(outer.shape[0]) <= most)
