@@ -28,8 +28,8 @@ def _code_digest() -> str:
     return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(_PACKAGE.rglob("*.py")))).hexdigest()
 
 
-def _name_for(key: object) -> str:
-    return hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
+def hash_of(value: object, digits: int = 32) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:digits]
 
 
 def _checksum(record: bytes) -> bytes:
@@ -49,7 +49,7 @@ class Cache:
     def __init__(self, root: Path, settings: object) -> None:
         subsets = cache_folder() / "subsets"
         self._cleanup = ExitStack()
-        self._folder = subsets / _name_for((root.resolve(), settings, _code_digest()))
+        self._folder = subsets / hash_of((root.resolve(), settings, _code_digest()))
         try:
             subsets.mkdir(0o700, parents=True, exist_ok=True)
             self._folder.mkdir(exist_ok=True)
@@ -61,7 +61,7 @@ class Cache:
 
     def get(self, key: object) -> bytes | None:
         try:
-            content = (path := self._folder / _name_for(key)).read_bytes()
+            content = (path := self._folder / hash_of(key)).read_bytes()
         except OSError:
             return None
         with suppress(OSError):
@@ -77,7 +77,7 @@ class Cache:
         temporary = self._folder / os.urandom(8).hex()
         try:
             temporary.write_bytes(_checksum(record) + record)
-            temporary.replace(self._folder / _name_for(key))
+            temporary.replace(self._folder / hash_of(key))
         finally:
             temporary.unlink(missing_ok=True)
 

@@ -1,6 +1,5 @@
 """What `DATA` stands for: a folder, a file of many clouds, a benchmark's name, or `FOLDER:BENCHMARK`."""
 
-import hashlib
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +10,7 @@ from pointweave.data.arrays import entries_of, is_batch, read_batch
 from pointweave.data.benchmarks import BENCHMARKS, canonical_name
 from pointweave.data.benchmarks.labels import PART_NAMES, PARTS
 from pointweave.data.benchmarks.releases import find_release
+from pointweave.data.cache import hash_of
 from pointweave.data.class_table import with_classes_from_table
 from pointweave.data.folders import Entry, scan
 from pointweave.data.label_ids import LabelIds, read_label_ids
@@ -35,7 +35,7 @@ class Dataset:
 
     def digest(self) -> str:
         """Changes with any file."""
-        return short_hash([(entry.split, entry.group, entry.stamp()) for entry in self.entries])
+        return hash_of([(entry.split, entry.group, entry.stamp()) for entry in self.entries], 8)
 
     def relative_name(self, entry: Entry) -> str:
         """The same wherever the data lies."""
@@ -43,10 +43,6 @@ class Dataset:
 
 
 Data = str | os.PathLike[str] | Dataset
-
-
-def short_hash(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:8]
 
 
 def parse_source(source: str | os.PathLike[str]) -> tuple[Path | None, str | None]:

@@ -54,7 +54,6 @@ class Sample:
     is_thinned: bool  # Whether it has more to show than its subset.
     radius: float  # In its own unit.
     unit: float | None
-    up: str | None  # As its format declares.
     intensity: list[float]  # The level and the peak of the subset's, if it is a feature.
     fingerprints: list[list[float]]
     labels: list[Label]
@@ -151,7 +150,6 @@ class Store:
             "is_thinned": cloud.is_mesh or len(cloud.points) > subset_size(self.settings),
             "radius": prepared.own_radius,
             "unit": cloud.unit,
-            "up": cloud.up,
             "intensity": [float(intensity_level(subset)), float(subset[:, -1].abs().max())] if has_intensity else [],
             "fingerprints": fingerprints(cloud, self.settings, self._former).tolist(),
             "labels": labels.distinct,

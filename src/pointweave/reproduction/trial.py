@@ -7,7 +7,8 @@ from typing import Any
 
 from pointweave.config import Recipe
 from pointweave.config.terms import Scores
-from pointweave.data.dataset import Dataset, short_hash
+from pointweave.data.cache import hash_of
+from pointweave.data.dataset import Dataset
 from pointweave.data.splits import hold_out
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
@@ -45,7 +46,7 @@ class Trial:
     @property
     def folder(self) -> Path:
         words = [self.recipe.model, *(f"{name}-{value}" for name, value in self.recipe.network_options.items())]
-        digest = short_hash((self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.given().items())))
+        digest = hash_of((self.dataset.root.resolve(), self.dataset.benchmark, sorted(self.recipe.given().items())), 8)
         return self.out / "runs" / self.dataset.name / "-".join([*map(str, words), f"seed{self.recipe.seed}", digest])
 
     @property

@@ -40,7 +40,7 @@ class Batches:
         self._plan, self._store = plan, store
         self._rank, self._processes = rank, processes
         settings = plan.card.preprocessing
-        self._length = max(len(store.subset(sample)[0]) for sample in plan.training)
+        self._length = max(sample.subset_size for sample in plan.training)
         self._width = settings.channels + 3 * settings.estimate_normals
         size = len(plan.training) * self._length * (4 * self._width + 8)
         fits = size * (processes if plan.device.type == "cpu" else 1) < _MEMORY_SHARE * free_memory(plan.device)

@@ -39,12 +39,11 @@ def inherit(asked: Recipe, card: ModelCard, available: Set[str]) -> Recipe:
     given = {name for name, value in asked.given().items() if value is not None}
     learnt = card.preprocessing
     settings = settings_of(card) | {"points": learnt.points, "detail": learnt.detail or None}
-    settings["features"] = [name for name in learnt.features if name in available]
+    usable = available - {"normals"} if asked.estimate_normals else available
+    settings["features"] = [name for name in learnt.features if name in usable]
     del settings["estimate_normals"]  # That follows from the features, and from the task.
     if "up" not in given:
         settings["gltf_up"] = learnt.gltf_up
     if "rotation" in given and asked.rotation != settings["rotation"]:
         del settings["align"]
-    if asked.estimate_normals:
-        settings["features"] = [name for name in learnt.features if name in available and name != "normals"]
     return asked.changed(**{name: value for name, value in settings.items() if name not in given})
