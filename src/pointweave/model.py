@@ -17,9 +17,8 @@ from pointweave.inference.export.check import Agreement
 from pointweave.inference.inputs import PathLike, Source, is_one, open_input, predict_each
 from pointweave.inference.predictor import Predictor
 from pointweave.models.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
-from pointweave.report.records import Case, Report, keep_worst
+from pointweave.report.records import Case, Report
 from pointweave.tasks.results import Prediction
-from pointweave.terminal import counted
 
 
 class PredictOptions(TypedDict, total=False):
@@ -76,19 +75,20 @@ class Model:
 
         `category` is the object's, for a segmenter trained with categories; by default, the name of the file's folder.
         `up` is the input's up axis, if it differs from the training data's or from what its format declares.
-        `votes` and `multi_scale` average several passes. `report` names a page to write, of the least sure answers.
+        `votes` and `multi_scale` average several passes. `report` names a page to write, which lists every answer.
         """
-        write_page = _page_writer(report)
+        page = None
+        if report is not None:
+            from pointweave.report.predictions import PredictionPage  # Most calls do without its imports.
+
+            page = PredictionPage(self.card, report)
         predictor = self._adapted(up, votes=votes, multi_scale=multi_scale)
-        cases: list[Case] = []
-        count = 0
         for source, result in predict_each(predictor, sources, category):
-            if isinstance(result, Prediction) and result.case:
-                keep_worst(cases, result.case)
-                count += 1
+            if page:
+                page.add(source, result if isinstance(result, PointweaveError) else result.case)
             yield source, result
-        if write_page and cases:
-            write_page(Report("Predictions", self.card, counted(count, "cloud"), cases=cases))
+        if page:
+            page.write()
 
     @overload
     def embed(self, source: Source, *, category: str | None = None, up: str | None = None) -> Features: ...  # type: ignore[overload-overlap]
@@ -130,7 +130,7 @@ class Model:
         scores, scorer = evaluator.run(robustness=robustness, progress=progress)
         if write_page:
             source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
-            write_page(Report(dataset.name, self.card, source, scores, cases=scorer.worst))
+            write_page(Report(dataset.name, self.card, source, scores, cases=scorer.worst, files=scorer.files))
         return scores
 
     def worst_cases(self, data: Data) -> list[Case]:

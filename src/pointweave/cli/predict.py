@@ -38,7 +38,7 @@ def predict(
         format: ply, las, laz, pcd, csv or npy. By default the input's own, where that can hold labels.
         colour: Also colour the points by their label.
         overwrite: Replace earlier outputs, in place of numbering the new ones. No other file is replaced.
-        report: Also write a page, such as report.html, that shows the least sure answers.
+        report: Also write a page, such as report.html, that lists every file and draws the least sure.
         votes: Average this many passes, each on other points and a little stretched.
         multi_scale: Average passes at sizes from 0.8 to 1.2, as the CT-block paper does.
         device: cpu, cuda, cuda:1, mps and so on. By default a GPU where there is one.
@@ -48,6 +48,7 @@ def predict(
         raise PointweaveError("nothing to predict: give files or folders after the model")
     from pointweave.cli.files import Outputs, find_files
     from pointweave.model import load
+    from pointweave.report.predictions import PredictionPage
     from pointweave.tasks import TASKS
     from pointweave.tasks.classes import ClassPrediction
     from pointweave.tasks.parts import PartPrediction
@@ -61,13 +62,14 @@ def predict(
     out = out or Path(OUTPUT_FOLDER)
     files, problems = find_files(paths, out)
     outputs = Outputs(out, files, format, overwrite)
+    page = PredictionPage(loaded.card, report) if report else None
     for problem in problems:
         say(f"Error: {problem}")
+        if page:
+            page.add(str(problem).partition(": ")[0], problem)
     # On a terminal, the results themselves show the progress.
     sources = track(list(files), "Predicting", len(files) > 1 and not sys.stdout.isatty())
-    results = loaded.predict_each(
-        sources, category=category, up=up, votes=votes, multi_scale=multi_scale, report=report
-    )
+    results = loaded.predict_each(sources, category=category, up=up, votes=votes, multi_scale=multi_scale)
     for file, result in results:
         try:
             if isinstance(result, PointweaveError):
@@ -83,13 +85,19 @@ def predict(
         except PointweaveError as error:
             problems.append(error)
             say(f"Error: {error}")
+            if page:
+                page.add(file, error)
         else:
+            if page:
+                page.add(file, result.case, output=record.get("output"))
             try:
                 show(dumps({"file": str(file)} | record) if json else f"{file}: {text}")
             except BrokenPipeError:
                 if isinstance(result, ClassPrediction) and not report:
                     raise
                 silence(sys.stdout)  # The files are wanted, though their names are no longer read.
+    if page:
+        page.write()
     if len(problems) > 1:
         say(f"{counted(len(problems), 'input')} failed.")
     return 1 if problems else 0

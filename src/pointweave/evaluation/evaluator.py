@@ -18,6 +18,7 @@ from pointweave.evaluation.scoring import Example, Scorer
 from pointweave.inference.predictor import Predictor
 from pointweave.io import Cloud
 from pointweave.models.checkpoint import Checkpoint
+from pointweave.report.records import FileRow
 from pointweave.sampling.preparing import prepare
 from pointweave.terminal import counted, track
 
@@ -53,6 +54,7 @@ class Evaluator:
         self._label = checkpoint.card.label if label is None else label
         self._skip_bad = skip_bad
         self._problems: list[str] = []
+        self._failed: list[FileRow] = []
         self._counts = {"left_out_as_trained_on": 0, "chose_checkpoint": 0}
 
     def run(self, *, robustness: bool = False, progress: bool = False) -> tuple[Scores, Scorer]:
@@ -66,6 +68,7 @@ class Evaluator:
         if not scorer.tallies:
             clouds = counted(len(entries), "cloud")
             raise PointweaveError(f"{self._dataset.root}: nothing to score, as the model was trained on all {clouds}")
+        scorer.files += self._failed
         scores = self._predictor.task.score(scorer.tallies)
         scores |= {"split": entries[0].split, **self._counts, "skipped": len(self._problems)}
         return scores | ({"robustness": corrupted.scores()} if robustness else {}), scorer
@@ -80,6 +83,7 @@ class Evaluator:
                 example = self._example(entry, cloud)
             except PointweaveError as error:
                 self._problems.append(str(error))
+                self._failed.append(replace(FileRow.failed(entry.name, error), file=self._dataset.relative_name(entry)))
                 continue
             found = fingerprints(cloud, settings, card.preprocessing)
             if trained.holds(found):
@@ -100,6 +104,7 @@ class Evaluator:
             radius=prepared.radius,
             category=task.choose_category(self._category, entry.group or self._dataset.name, entry.name),
             placed=sampler.place(prepared, prepared.surface),
+            coordinates=prepared.surface.points[prepared.rows],
             truth=truth,
             subset_truth=sampler.targets_at(truth, torch.from_numpy(prepared.rows)),
         )

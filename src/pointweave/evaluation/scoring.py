@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from pointweave.inference.predictor import Predictor, Query, make_case
-from pointweave.report.records import Case, keep_worst
+from pointweave.report.records import Case, FileRow, keep_worst
 from pointweave.tasks import Task, metrics
 
 
@@ -21,6 +21,7 @@ class Scorer:
         self._predictor = predictor
         self.tallies: list[metrics.Tally] = []
         self.worst: list[Case] = []
+        self.files: list[FileRow] = []
 
     def run(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Tensor]]:
         """Tally each example, and pass it on with its probabilities."""
@@ -28,7 +29,8 @@ class Scorer:
         for example, probabilities in self._predictor.run(examples):
             self.tallies.append(tally := tally_example(task, example, probabilities))
             score = task.cloud_score(tally, probabilities, example.subset_truth)
-            keep_worst(self.worst, make_case(example, probabilities, example.subset_truth, score))
+            keep_worst(self.worst, case := make_case(example, probabilities, example.subset_truth, score))
+            self.files.append(FileRow.of(case, task.vocabulary.names, tally.pairs))
             yield example, probabilities
 
 

@@ -44,7 +44,8 @@ def open_input(source: Source, predictor: Predictor, category: str | None) -> In
     prepared = prepare(cloud, predictor.settings, name)
     chosen = predictor.task.choose_category(category, folder, name)
     placed = predictor.task.sampler.place(prepared, cloud)
-    return Input(name, prepared.subset, prepared.radius, chosen, placed, source, cloud, prepared)
+    stored = prepared.surface.points[prepared.rows]
+    return Input(name, prepared.subset, prepared.radius, chosen, placed, source, cloud, prepared, coordinates=stored)
 
 
 def _category_folder(path: Path) -> str:

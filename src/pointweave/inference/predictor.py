@@ -1,10 +1,11 @@
 """From subsets to probabilities, in batches, holding only a few clouds at a time."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -34,6 +35,7 @@ class Query:
     radius: float
     category: str | None
     placed: Placed
+    coordinates: np.ndarray | None = field(default=None, kw_only=True)  # The subset's, as the file has them.
 
 
 @dataclass(frozen=True)
@@ -139,4 +141,5 @@ def make_case(query: Query, probabilities: Tensor, truth: Tensor | None = None, 
     confidence, predicted = probabilities.max(-1)
     points = query.subset[:, :3].numpy()
     known = None if truth is None else truth.numpy()
-    return Case(query.name, points, predicted.numpy(), float(confidence.mean()), known, score, query.category)
+    case = Case(query.name, points, predicted.numpy(), float(confidence.mean()), known, score, query.category)
+    return replace(case, confidences=confidence.numpy(), coordinates=query.coordinates, size=query.placed.row_count)

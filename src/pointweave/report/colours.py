@@ -9,9 +9,10 @@ from pointweave.config.terms import Label
 from pointweave.io.writing import label_colour
 from pointweave.terminal import printable
 
-_RIGHT, _WRONG, _UNLABELLED = (0.33, 0.56, 0.92), (0.93, 0.16, 0.14), (0.72, 0.72, 0.72)
+RIGHT, WRONG, NEVER_PREDICTED = (0.45, 0.66, 0.95), (0.93, 0.16, 0.14), (0.98, 0.66, 0.1)
+UNLABELLED, UNKNOWN, PLAIN = (0.72, 0.72, 0.72), (0.3, 0.3, 0.3), (0.74, 0.79, 0.87)
 SERIES = ("#2563c9", "#e07612", "#17926b", "#cf3a4e", "#8055c8", "#8a6240", "#1aa3c2", "#69727f")  # For curves.
-_LOW_TO_HIGH = np.array([(64, 70, 166), (48, 133, 200), (48, 184, 170), (150, 212, 100), (250, 214, 70)]) / 255
+LOW_TO_HIGH = np.array([(64, 70, 166), (48, 133, 200), (48, 184, 170), (150, 212, 100), (250, 214, 70)]) / 255
 
 
 def palette_of(labels: Sequence[Label]) -> np.ndarray:
@@ -27,11 +28,11 @@ def label_colours(labels: ArrayLike) -> np.ndarray:
 def error_colours(truth: ArrayLike, predicted: ArrayLike) -> np.ndarray:
     """Red on blue, and grey where the truth is -1."""
     truth = np.asarray(truth)
-    return np.array([_RIGHT, _WRONG, _UNLABELLED])[np.where(truth < 0, 2, truth != predicted)]
+    return np.array([RIGHT, WRONG, UNLABELLED])[np.where(truth < 0, 2, truth != predicted)]
 
 
-def height_colours(points: np.ndarray) -> np.ndarray:
-    """From blue to yellow. A few stray points do not use up the range."""
-    low, high = np.quantile(points[:, 2], [0.01, 0.99])
-    stops = np.linspace(low, high, len(_LOW_TO_HIGH))
-    return np.stack([np.interp(points[:, 2], stops, channel) for channel in _LOW_TO_HIGH.T], axis=1)
+def ramp_colours(shares: np.ndarray) -> np.ndarray:
+    """From blue at 0 to yellow at 1, and grey for what is no number."""
+    stops = np.linspace(0, 1, len(LOW_TO_HIGH))
+    colours = np.stack([np.interp(shares, stops, channel) for channel in LOW_TO_HIGH.T], axis=1)
+    return np.where(np.isnan(colours), UNLABELLED, colours)

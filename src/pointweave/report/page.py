@@ -1,4 +1,4 @@
-"""The report: one offline page. Every list in it is cut to a length, which keeps it under 10 MB."""
+"""The report: one offline page. All but its list of files is cut to a length, which keeps it under 10 MB."""
 
 import os
 from itertools import islice
@@ -10,14 +10,16 @@ from pointweave.config.terms import SCORE_TABLES, SCORE_TITLES, TASK_NOUNS, Scor
 from pointweave.errors import PointweaveError, blaming
 from pointweave.report.charts import Chart, line_chart
 from pointweave.report.confusion import summarise_confusion
-from pointweave.report.plots import case_plot
+from pointweave.report.file_table import file_table
+from pointweave.report.packing import pack_within
+from pointweave.report.plots import Plot, case_plot
 from pointweave.report.records import MOST_CASES, Report
 from pointweave.report.rendering import render
 from pointweave.report.saving import saving
 from pointweave.terminal import counted, duration
 
 _MARK = b'<meta name="generator" content="pointweave">'
-_MOST_POINTS = 8192
+_CLOUD_BYTES = 6_000_000  # For all the cases together.
 _MOST_ROWS, _MOST_SETTINGS, _MOST_CURVES, _MOST_LEVELS = 250, 60, 24, 10
 
 _NOTES = {
@@ -54,6 +56,8 @@ def write_report(report: Report, path: Path) -> None:
     card, scores = report.card, report.scores
     names, labels = card.vocabulary.names, card.vocabulary.labels
     noun, unit = TASK_NOUNS[card.task]
+    plots = [case_plot(case, names, labels) for case in report.cases[:MOST_CASES]]
+    has_pairs = any(row.pairs for row in report.files)
     page = render(
         "report.html",
         title=report.title,
@@ -74,13 +78,23 @@ def write_report(report: Report, path: Path) -> None:
             for key, title in SCORE_TABLES.items()
             if scores.get(key)
         ],
-        plots=[case_plot(case, names, labels).thinned(_MOST_POINTS) for case in report.cases[:MOST_CASES]],
+        plots=[pack_within(plot, _CLOUD_BYTES // len(plots)) for plot in plots],
+        layout=_layout(plots),
+        files=report.files and file_table(report.files),
+        class_numbers={name: number for number, name in enumerate(names)} if has_pairs else {},
         has_truth=any(case.truth is not None for case in report.cases),
         robustness=scores.get("robustness") and _robustness(scores["robustness"]),
         settings={"Model": _model(card, noun, report.history), "Recipe": _settings(card.recipe)},
     )
     with saving(path) as temporary:
         temporary.write_text(page, "utf-8")
+
+
+def _layout(plots: list[Plot]) -> str:
+    """The classes in report.css that arrange the cases."""
+    if any(plot.is_large for plot in plots if "Prediction" in plot.colourings):
+        return "stack scenes"
+    return "stack" if any(len(plot.views) > 1 for plot in plots) else "row gallery"
 
 
 def _curves(history: list[dict[str, float]]) -> list[Chart]:

@@ -13,20 +13,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from pointweave.report.colours import SERIES, error_colours, label_colours
-from pointweave.report.plots import Key
+from pointweave.report.colourings import Classes, Colour, Colouring, Scale
+from pointweave.report.colours import LOW_TO_HIGH, SERIES, error_colours, label_colours
+from pointweave.report.framing import OBLIQUE, Direction, first_direction
+from pointweave.report.plots import Plot
 from pointweave.report.raster import rasterise
 from pointweave.report.saving import saving
 from pointweave.report.text import shortened
 
-__all__ = ["Panel", "draw_clouds", "draw_curves", "error_colours", "label_colours"]
+__all__ = ["Panel", "draw_clouds", "draw_curves", "draw_plot", "error_colours", "label_colours"]
 
 _DPI = 150
+_MOST_KEYS = 30
+
+LegendLine = tuple[str, Colour | None]
 
 
 class Panel(NamedTuple):
     points: np.ndarray  # (n, 3), Z up
     colours: np.ndarray  # (n, 3) in 0..1
+    dot_scale: float = 1
 
 
 class _Lettering:
@@ -74,7 +80,8 @@ def draw_clouds(
     column_titles: Sequence[str] = (),
     *,
     title: str = "",
-    legend: Sequence[Key] = (),
+    legend: Sequence[LegendLine] = (),
+    direction: Direction = OBLIQUE,
 ) -> None:
     """A grid of clouds, all seen from one side, each filling its place."""
     columns = max(map(len, rows))
@@ -87,16 +94,45 @@ def draw_clouds(
             axes.set(frame_on=False, xticks=[], yticks=[])
         for places, panels in zip(grid, rows, strict=True):
             for axes, panel in zip(places, panels, strict=False):
-                axes.imshow(rasterise(*panel, round(2 * side * _DPI)))  # Twice the size, for smooth edges.
+                # Twice the size, for smooth edges.
+                (image,) = rasterise(panel.points, [panel.colours], round(2 * side * _DPI), direction, panel.dot_scale)
+                height, width = np.divide(image.shape[:2], max(image.shape))
+                axes.imshow(image, extent=(-width, width, -height, height))
+                if grid.size > 1:  # Square places keep the titles in line.
+                    axes.set(xlim=(-1.05, 1.05), ylim=(-1.05, 1.05))
         for axes, text in zip(grid[:, 0], row_titles, strict=False):
             axes.set_ylabel(spell(text, int(12 * side)), fontsize=11)
         for axes, text in zip(grid[0], column_titles, strict=False):
             axes.set_title(spell(text, int(12 * side)), fontsize=11)
         if title:
-            figure.suptitle(spell(title, 70), y=1 + 0.35 / figure.get_figheight(), va="bottom", fontsize=13)
+            top = grid[0, 0].get_position().y1 + 0.35 / figure.get_figheight()
+            figure.suptitle(spell(title, 130), y=top, va="bottom", fontsize=13)
         if legend:
             dots = [Line2D([], [], ls="", marker="o" if colour else "", color=colour) for _, colour in legend]
-            _add_legend(grid[len(rows) // 2, -1], dots, [spell(name) for name, _ in legend])
+            _add_legend(grid[len(rows) // 2, -1], dots, [spell(name, 50) for name, _ in legend])
+
+
+def draw_plot(path: str | Path, plot: Plot) -> None:
+    """The views that a page of it opens with."""
+    panels = [Panel(plot.points, plot.colours(view), plot.dot_scale) for view in plot.views]
+    is_single = len(panels) == 1
+    captions = [f"{plot.views[0]}. {plot.thinning}".removesuffix(". ")] if is_single else plot.views
+    legends = (_legend(plot.colourings[view], is_single and plot.light is None) for view in plot.views)
+    legend = list(dict.fromkeys(line for lines in legends for line in lines))
+    title = "    ".join([plot.title, *(f"{name}: {value}" for name, value in plot.facts.items())])
+    draw_clouds(path, [panels], (), captions, title=title, legend=legend, direction=first_direction(plot.points))
+
+
+def _legend(colouring: Colouring, with_sizes: bool) -> list[LegendLine]:
+    if isinstance(colouring, Scale):
+        low, high = colouring.ends()
+        return list(zip([high, "", "", "", low], map(tuple, LOW_TO_HIGH[::-1]), strict=True))
+    if not isinstance(colouring, Classes):
+        return []
+    commonest = set(sorted(colouring.keys, key=lambda key: -key.size)[:_MOST_KEYS])
+    keys = [key for key in colouring.keys if key in commonest]
+    lines: list[LegendLine] = [(f"{name}  {size:,}" if with_sizes else name, colour) for name, colour, size in keys]
+    return lines + ([(f"and {rest:,} more", None)] if (rest := len(colouring.keys) - len(keys)) else [])
 
 
 def draw_curves(

@@ -1,28 +1,23 @@
-"""Filling the templates. Every name is escaped and shortened here, and none ever stands in a script."""
+"""Filling the templates. Every name is escaped and shortened here, or travels as data that is never run."""
 
 import html
-from base64 import b64encode
-from collections.abc import Sequence
+from importlib.resources import files
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from pointweave.report.plots import AZIMUTH, ELEVATION, Plot, dot_radius
+from pointweave.report.packing import pack
+from pointweave.report.plots import Plot
 from pointweave.report.text import shortened
 from pointweave.terminal import counted
 
-_MOST_CHARACTERS, _NOTEBOOK_POINTS = 200, 20_000
+_NOTEBOOK_POINTS = 100_000
 
 
-def _packed(values: np.ndarray, dtype: str) -> Markup:
-    """Numbers of at most 1, spread over the range of an integer type, in base 64."""
-    return Markup(b64encode(np.rint(values * np.iinfo(dtype).max).astype(dtype).tobytes()).decode())
-
-
-def _css_colour(colour: Sequence[float]) -> str:
-    return "#" + bytes(round(255 * channel) for channel in colour).hex()
+def _source(name: str) -> Markup:
+    """A script or a style sheet, which is no template."""
+    return Markup((files("pointweave.report") / "templates" / name).read_text("utf-8"))
 
 
 def _compact(count: int) -> str:
@@ -36,33 +31,30 @@ def _compact(count: int) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("pointweave.report"),
     autoescape=True,
-    finalize=lambda value: (
-        shortened(value, _MOST_CHARACTERS) if isinstance(value, str) and not isinstance(value, Markup) else value
-    ),
+    finalize=lambda value: shortened(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
     undefined=StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
 _TEMPLATES.filters |= {
-    "packed": _packed,
-    "css_colour": _css_colour,
     "compact": _compact,
     "counted": counted,
     "percent": "{:.1%}".format,
 }
-_TEMPLATES.globals |= {"azimuth": AZIMUTH, "elevation": ELEVATION, "dot_radius": dot_radius}
+_TEMPLATES.globals |= {"source_of": _source}
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(template: str, **values: Any) -> str:
     return _TEMPLATES.get_template(template).render(values)
 
 
-def plot_page(plot: Plot) -> str:
-    return render("plot.html", title=plot.title, plot=plot)
+def plot_page(plot: Plot, *, is_framed: bool = False) -> str:
+    return render("plot.html", title=plot.title, packed=pack(plot), is_framed=is_framed)
 
 
 def notebook_frame(plot: Plot) -> str:
     """A frame of its own keeps the page's style and script apart from the notebook's and from other outputs."""
-    page = html.escape(plot_page(plot.thinned(_NOTEBOOK_POINTS)))
-    style = "width:100%;max-width:640px;height:440px;border:0"
+    page = html.escape(plot_page(plot.thinned(_NOTEBOOK_POINTS), is_framed=True))
+    style = "width:100%;max-width:900px;height:560px;border:0"
     return f'<iframe title="Point cloud" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'

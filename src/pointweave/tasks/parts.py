@@ -60,9 +60,8 @@ class Segmentation(Task):
     ) -> Prediction:
         labels = self.vocabulary.labels
         spelt = np.array([*labels, "" if isinstance(labels[0], str) else -1])
-        return PartPrediction(
-            spelt[numbers.numpy()], confidence.numpy(), case.category, cloud, case=case, classes=self.vocabulary.names
-        )
+        answer = spelt[numbers.numpy()], confidence.numpy(), case.category, cloud
+        return PartPrediction(*answer, case=case, classes=self.vocabulary.names, class_labels=labels)
 
     def cloud_score(self, tally: metrics.Tally, probabilities: Tensor, truth: Tensor) -> float:
         return self._shape_iou(tally)

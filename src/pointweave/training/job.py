@@ -179,7 +179,8 @@ def _own_random(device: torch.device) -> AbstractContextManager[None]:
 def _report(
     best: Checkpoint, plan: Plan, store: Store, processes: Processes, progress: Progress, dataset: Dataset
 ) -> Report:
-    scores, _, worst = validate(best.network, plan, store, processes, best.card.temperature)
+    scores, _, worst, files = validate(best.network, plan, store, processes, best.card.temperature)
     worst = [replace(case, name=os.path.relpath(case.name, dataset.root)) for case in worst]
+    files = [replace(row, file=os.path.relpath(row.file, dataset.root)) for row in files]
     source = "The validation clouds, which chose the checkpoint" if scores else "No clouds were held out"
-    return Report(dataset.name, best.card, source, scores, progress.history, worst)
+    return Report(dataset.name, best.card, source, scores, progress.history, worst, files)

@@ -100,7 +100,7 @@ class Loop:
         plan = self._plan.at(epoch)
         network = self._learner.result
         self._processes.align(network)
-        scores, temperature, _ = validate(network, plan, self._store, self._processes)
+        scores, temperature, *_ = validate(network, plan, self._store, self._processes)
         scores.pop("calibration_error", None)  # It is of the network before calibration.
         headlines = {f"val_{name}": scores[name] for name in plan.task.headlines if scores}
         points = plan.card.preprocessing.points

@@ -11,7 +11,7 @@ from pointweave.data.samples import Sample, Store
 from pointweave.evaluation.calibration import fit_temperature
 from pointweave.evaluation.scoring import Example, Scorer
 from pointweave.inference.predictor import Predictor
-from pointweave.report.records import Case, keep_worst
+from pointweave.report.records import Case, FileRow, keep_worst
 from pointweave.sampling.objects import Placed
 from pointweave.tasks import Task
 from pointweave.training.plan import Plan
@@ -24,12 +24,13 @@ class Validated(NamedTuple):
     scores: Scores
     temperature: float
     worst: list[Case]
+    files: list[FileRow]
 
 
 def validate(network: nn.Module, plan: Plan, store: Store, processes: Processes, temperature: float = 1.0) -> Validated:
     """Each process takes its share of the samples, and all get the same answer."""
     if not plan.validation:
-        return Validated({}, 1.0, [])
+        return Validated({}, 1.0, [], [])
     scorer = Scorer(Predictor(network.eval(), plan.task, plan.card.preprocessing, temperature=temperature))
     rows = max(_CALIBRATION_VALUES // (len(plan.validation) * plan.task.size), 1)
     examples = (_example(sample, plan, store) for sample in processes.part_of(plan.validation))
@@ -42,7 +43,7 @@ def validate(network: nn.Module, plan: Plan, store: Store, processes: Processes,
         keep_worst(worst, case)
     found, truths = map(torch.cat, zip(*processes.join(answers), strict=True))
     scores = plan.task.score(processes.join(scorer.tallies))
-    return Validated(scores, temperature * fit_temperature(found, truths), worst)
+    return Validated(scores, temperature * fit_temperature(found, truths), worst, processes.join(scorer.files))
 
 
 def _example(sample: Sample, plan: Plan, store: Store) -> Example:

@@ -1,115 +1,234 @@
-// Points are drawn as small balls with a depth buffer, on 2D canvases: a page may have only about 16 WebGL contexts.
-"use strict";
+// One cloud, in one or several views that share a camera.
 
-function unpack(text) {
-  const letters = atob(text), bytes = new Uint8Array(letters.length);
-  for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
-  return bytes;
-}
+const LEAST_RADIUS = 0.75, MOST_RADIUS = 5, MOST_MESH_RADIUS = 16;  // In CSS pixels.
+const MOST_PIXELS = 4e6;
+const DIRECTIONS = {
+  top: { azimuth: 0, elevation: Math.PI / 2 },
+  front: { azimuth: 0, elevation: 0 },
+  side: { azimuth: Math.PI / 2, elevation: 0 },
+};
 
-// For each pixel, the nearest point and its depth.
-function project(points, eye, radius, width, height) {
-  const depth = new Float32Array(width * height).fill(Infinity), owner = new Int32Array(width * height);
-  const scale = 0.48 * eye.zoom * Math.min(width, height) / 32767, reach = Math.floor(radius);
-  const [sinA, cosA] = [Math.sin(eye.azimuth), Math.cos(eye.azimuth)];
-  const [sinE, cosE] = [Math.sin(eye.elevation), Math.cos(eye.elevation)];
-  for (let i = 0; i < points.length; i += 3) {
-    const x = points[i] * scale, y = points[i + 1] * scale, z = points[i + 2] * scale, away = y * cosA - x * sinA;
-    const column = Math.round(width * (0.5 + eye.x * eye.zoom) + x * cosA + y * sinA);
-    const row = Math.round(height * (0.5 + eye.y * eye.zoom) - z * cosE - away * sinE);
-    const distance = away * cosE - z * sinE;
-    for (let v = Math.max(row - reach, 0); v <= Math.min(row + reach, height - 1); v++) {
-      for (let u = Math.max(column - reach, 0); u <= Math.min(column + reach, width - 1); u++) {
-        const bulge = radius * radius - (u - column) * (u - column) - (v - row) * (v - row), pixel = v * width + u;
-        if (bulge >= 0 && distance - Math.sqrt(bulge) < depth[pixel]) {
-          depth[pixel] = distance - Math.sqrt(bulge);
-          owner[pixel] = i;
-        }
-      }
-    }
+class Viewer {
+  camera = new Camera();
+  #panes = [];  // For each view: its colouring, its canvas, its marks and its points' colours.
+  #dotScale = 1;
+  #isMoved = false;  // Since the cloud was fitted to the frame.
+  #needsPivot = false;
+  #chosenPivot = null;
+
+  constructor(article, cloud) {
+    Object.assign(this, { article, cloud, views: article.querySelector(".views"), visible: visiblePoints(cloud) });
+    this.readout = article.querySelector(".readout");
+    this.shown = cloud.views;
+    this.#listLegends();
+    if (!Renderer.shared) return;
+
+    article.classList.add("live");
+    this.views.tabIndex = 0;
+    this.pacer = new Pacer(cloud.count, count => this.#draw(count));
+    Object.assign(this.camera, cloud.direction);
+    this.colourBy(cloud.views);
+    for (const listen of [listenToPointers, listenToKeys, listenToTools]) listen(this);
+    new ResizeObserver(() => this.#resize()).observe(this.views);
   }
-  return { depth, owner };
-}
 
-// A pixel is darker where something nearer stands beside it, which shows shape without normals.
-function paint({ depth, owner }, radius, width, height, palettes) {
-  const images = palettes.map(() => new ImageData(width, height)), step = Math.max(Math.round(radius / 2), 2);
-  const shifts = [step, -step, step * width, -step * width];
-  for (let pixel = 0; pixel < depth.length; pixel++) {
-    if (depth[pixel] === Infinity) continue;
-    let behind = 0;
-    for (const shift of shifts) {
-      const gap = depth[pixel] - depth[pixel + shift];
-      if (gap > 0) behind += Math.min(gap, 8 * step);
-    }
-    const light = Math.exp(-0.035 * behind / step);
-    for (let view = 0; view < images.length; view++) {
-      const data = images[view].data;
-      for (let c = 0; c < 3; c++) data[4 * pixel + c] = light * palettes[view][owner[pixel] + c];
-      data[4 * pixel + 3] = 255;
-    }
+  colourBy(names) {
+    this.shown = names;
+    this.#forgetColours();
+    this.#panes = names.map(name => ({
+      colouring: this.cloud.colourings.find(one => one.name === name),
+      canvas: element("canvas"),
+      pointMark: element("b", { className: "mark", hidden: true }),
+      pivotMark: element("b", { className: "mark pivot", hidden: true }),
+    }));
+    this.views.replaceChildren(...this.#panes.map(({ colouring, canvas, pointMark, pivotMark }) => element(
+      "figure", {},
+      element("div", { className: "pane" }, canvas, pointMark, pivotMark),
+      names.length > 1 ? element("figcaption", {}, colouring.name) : "",
+    )));
+    this.#listLegends();
+    this.#resize();
   }
-  return images;
-}
 
-function attach(views) {
-  const points = new Int16Array(unpack(views.dataset.points).buffer), canvases = [...views.querySelectorAll("canvas")];
-  const palettes = canvases.map(canvas => unpack(canvas.dataset.colours));
-  const start = { azimuth: +views.dataset.azimuth, elevation: +views.dataset.elevation, zoom: 1, x: 0, y: 0 };
-  const eye = { ...start };
-  let last = null, waiting = false;
+  showAll() {
+    for (const colouring of this.cloud.colourings) colouring.hidden?.clear();
+    this.#listLegends();
+    this.#filter();
+    this.views.focus();
+  }
 
-  function draw() {
-    waiting = false;
-    const { clientWidth, clientHeight } = canvases[0];
-    if (!clientWidth || !clientHeight) return;
-    const density = Math.min(2, 1600 / Math.sqrt(clientWidth * clientHeight));
-    const width = Math.ceil(clientWidth * density), height = Math.ceil(clientHeight * density);
-    const radius = Math.max(views.dataset.radius * Math.min(width, height) * Math.sqrt(eye.zoom), 1.5);
-    paint(project(points, eye, radius, width, height), radius, width, height, palettes).forEach((image, view) => {
-      Object.assign(canvases[view], { width, height }).getContext("2d").putImageData(image, 0, 0);
+  scaleDots(scale) {
+    this.#dotScale = scale;
+    this.#changed();
+  }
+
+  reset() {
+    Object.assign(this.camera, this.cloud.direction);
+    this.#chosenPivot = null;
+    this.#fit();
+  }
+
+  // A detail that was sought out stays in view.
+  lookFrom(side) {
+    this.#findPivot();
+    Object.assign(this.camera, DIRECTIONS[side]);
+    if (this.#isMoved) this.#changed();
+    else this.#fit();
+  }
+
+  turn(right, down) {
+    this.#findPivot();
+    this.camera.turn(right, down);
+    this.#changed();
+  }
+
+  move(right, down) {
+    this.camera.move(right, down);
+    this.#isMoved = this.#needsPivot = true;
+    this.#changed();
+  }
+
+  zoom(factor, spot) {
+    this.camera.zoom(factor, spot);
+    this.#isMoved = this.#needsPivot = true;
+    this.#changed();
+  }
+
+  choosePivot(spot, reach) {
+    const point = this.#pointAt(spot, reach);
+    if (point === null) return this.reset();
+    this.camera.pivotOn(this.#placeOf(point));
+    this.#chosenPivot = point;
+    this.#isMoved = true;
+    this.#mark("pivotMark", point);
+  }
+
+  // Says what the point at a spot is. A spot of null clears it.
+  describe(spot, reach) {
+    const point = spot && this.#pointAt(spot, reach), { colourings, coordinates } = this.cloud;
+    this.#mark("pointMark", point);
+    this.readout.hidden = point === null;
+    if (point === null) return;
+    const facts = [
+      ...colourings.filter(one => one.words && !["Height", "Errors"].includes(one.name)).map(one => [one.name, one.words(point)]),
+      ...(coordinates ?? []).map((column, axis) => ["xyz"[axis], column.text(point)]),
+    ];
+    this.readout.hidden = !facts.length;
+    this.readout.classList.toggle("low", spot[1] < 0);  // Out of the pointer's way.
+    this.readout.replaceChildren(...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  }
+
+  // Where a pointer is, from the middle of the view that is closest to it.
+  spotOf({ clientX, clientY }) {
+    const spots = this.#panes.map(({ canvas }) => {
+      const { x, y, width, height } = canvas.getBoundingClientRect();
+      return [clientX - x - width / 2, clientY - y - height / 2];
     });
+    return spots.sort((a, b) => Math.hypot(...a) - Math.hypot(...b))[0];
   }
 
-  function look(change) {
-    Object.assign(eye, change);
-    if (!waiting) requestAnimationFrame(draw);
-    waiting = true;
+  get #frame() {
+    const { clientWidth, clientHeight } = this.#panes[0].canvas;
+    return [clientWidth, clientHeight];
   }
 
-  const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
-  const turn = (right, down) => look({
-    azimuth: eye.azimuth - right / 100,
-    elevation: clamp(eye.elevation + down / 100, -Math.PI / 2, Math.PI / 2),
-  });
-  const move = (right, down) => look({
-    x: eye.x + right / canvases[0].clientWidth / eye.zoom,
-    y: eye.y + down / canvases[0].clientHeight / eye.zoom,
-  });
+  #radius(count = this.cloud.count) {
+    const { radius, light, count: total } = this.cloud;
+    const closing = radius * Math.sqrt(total / count) * this.camera.scale;
+    return this.#dotScale * clamp(closing, LEAST_RADIUS, light ? MOST_MESH_RADIUS : MOST_RADIUS);
+  }
 
-  views.onpointerdown = event => {
-    views.setPointerCapture(event.pointerId);
-    last = event;
-  };
-  views.onpointermove = event => {
-    if (last?.pointerId !== event.pointerId) return;
-    (event.shiftKey ? move : turn)(event.clientX - last.clientX, event.clientY - last.clientY);
-    last = event;
-  };
-  views.onlostpointercapture = () => { last = null; };
-  views.ondblclick = () => look(start);
-  views.onkeydown = event => {
-    const arrow = { ArrowLeft: [-15, 0], ArrowRight: [15, 0], ArrowUp: [0, -15], ArrowDown: [0, 15] }[event.key];
-    if (!arrow) return;
-    event.preventDefault();
-    turn(...arrow);
-  };
-  views.addEventListener("wheel", event => {
-    if (!event.ctrlKey) return; // The wheel alone scrolls the page.
-    event.preventDefault();
-    look({ zoom: clamp(eye.zoom * Math.exp(-clamp(event.deltaY, -25, 25) / 100), 0.5, 50) });
-  }, { passive: false });
-  new ResizeObserver(draw).observe(views);
+  #placeOf(point) {
+    return [...this.cloud.places.subarray(3 * point, 3 * point + 3)];
+  }
+
+  #pointAt(spot, reach) {
+    return this.camera.pointAt(this.cloud.places, this.visible, spot, this.#radius(), reach);
+  }
+
+  // After moving or zooming, turn about what is in the middle, unless a chosen point is still in view.
+  #findPivot() {
+    if (!this.#needsPivot) return;
+    this.#needsPivot = false;
+    if (this.#chosenPivot !== null && this.#frame.every((side, i) => Math.abs(this.camera.offset[i]) < side / 2)) return;
+    this.#chosenPivot = null;
+    const point = this.#pointAt([0, 0], Infinity);
+    if (point !== null) this.camera.pivotOn(this.#placeOf(point));
+  }
+
+  #mark(name, point) {
+    for (const { [name]: mark } of this.#panes) {
+      mark.hidden = point === null;
+      if (point !== null) mark.style.translate = this.camera.onScreen(this.#placeOf(point)).map(at => `${at}px`).join(" ");
+    }
+  }
+
+  // A colouring that hides points keeps its legend, whatever is shown.
+  #listLegends() {
+    const { colourings, light } = this.cloud, options = { asShares: Boolean(light), onChange: () => this.#filter() };
+    const shown = this.shown.map(name => colourings.find(one => one.name === name));
+    const listed = [...new Set([...shown, ...colourings.filter(one => one.hidden?.size)])];
+    this.article.querySelector(".legends").replaceChildren(...listed.map(one => legendOf(one, options)));
+    this.article.querySelector(".legends").inert = !Renderer.shared;
+  }
+
+  #filter() {
+    this.visible = visiblePoints(this.cloud);
+    this.article.querySelector("[name=all]").disabled = !this.cloud.colourings.some(one => one.hidden?.size);
+    this.#forgetColours();
+    this.#changed();
+  }
+
+  #forgetColours() {
+    for (const pane of this.#panes) {
+      Renderer.shared?.forget(pane.colours);
+      pane.colours = null;
+    }
+  }
+
+  #resize() {
+    if (this.#isMoved) this.#changed();
+    else this.#fit();
+  }
+
+  #fit() {
+    this.camera.fit(this.cloud.places, ...this.#frame);
+    this.#isMoved = this.#needsPivot = false;
+    this.#changed();
+  }
+
+  #changed() {
+    this.describe(null);
+    this.views.ariaBusy = true;
+    this.pacer.request();
+  }
+
+  #draw(count) {
+    const [width, height] = this.#frame, { cloud, camera } = this;
+    if (!width || !height) return;
+    // A small cloud can afford twice the screen's pixels, for smooth edges.
+    const wanted = cloud.count < LEAST_COUNT ? Math.max(devicePixelRatio, 2) : devicePixelRatio;
+    const density = Math.min(wanted, Math.sqrt(MOST_PIXELS / width / height));
+    const size = { width: Math.round(width * density), height: Math.round(height * density) };
+    for (const pane of this.#panes) {
+      if (pane.canvas.width !== size.width || pane.canvas.height !== size.height) Object.assign(pane.canvas, size);
+      const colours = pane.colours ??= paint(cloud, pane.colouring, this.visible);
+      Renderer.shared?.draw(pane.canvas, { places: cloud.places, colours, count, camera, radius: this.#radius(count) });
+    }
+    this.#mark("pivotMark", this.#chosenPivot);
+    this.views.ariaBusy = count < cloud.count;
+  }
 }
 
-document.querySelectorAll(".views").forEach(attach);
+// A report's clouds wait until they are scrolled to.
+const waitingPlots = new IntersectionObserver(async entries => {
+  const articles = entries.filter(entry => entry.isIntersecting).map(entry => entry.target);
+  articles.forEach(article => waitingPlots.unobserve(article));
+  for (const article of articles) {
+    const data = article.querySelector("script");
+    new Viewer(article, await unpack(data.text));
+    data.remove();
+    article.querySelector(".no-webgl").hidden = Boolean(Renderer.shared);
+  }
+}, { rootMargin: "200px" });
+document.querySelectorAll(".plot").forEach(article => waitingPlots.observe(article));
