@@ -92,7 +92,7 @@ def _narrowed(values: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
     for decimals in range(_MOST_DECIMALS + 1):
         if have(decimals, values[:100]) and have(decimals, values):
             steps = np.rint(values * 10.0**decimals)
-            if (span := np.ptp(steps)) < 2**32 and np.abs(steps).max() < 2**50:
+            if (span := np.ptp(steps)) < 2**32 and np.abs(steps).max() < 1e13:  # More digits could fit by chance.
                 header = {"decimals": decimals, "first": int(steps.min())}
                 return (steps - steps.min()).astype(np.min_scalar_type(int(span))), header
             break

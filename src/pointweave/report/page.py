@@ -1,6 +1,7 @@
 """The report: one offline page. All but its list of files is cut to a length, which keeps it under 10 MB."""
 
 import os
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from pointweave.report.saving import saving
 from pointweave.terminal import counted, duration
 
 _MARK = b'<meta name="generator" content="pointweave">'
-_CLOUD_BYTES = 6_000_000  # For all the cases together.
+_MOST_BYTES = 9_000_000  # The cases get what the other sections leave.
 _MOST_ROWS, _MOST_SETTINGS, _MOST_CURVES, _MOST_LEVELS = 250, 60, 24, 10
 
 _NOTES = {
@@ -58,7 +59,8 @@ def write_report(report: Report, path: Path) -> None:
     noun, unit = TASK_NOUNS[card.task]
     plots = [case_plot(case, names, labels) for case in report.cases[:MOST_CASES]]
     has_pairs = any(row.pairs for row in report.files)
-    page = render(
+    page = partial(
+        render,
         "report.html",
         title=report.title,
         source=report.source,
@@ -78,16 +80,16 @@ def write_report(report: Report, path: Path) -> None:
             for key, title in SCORE_TABLES.items()
             if scores.get(key)
         ],
-        plots=[pack_within(plot, _CLOUD_BYTES // len(plots)) for plot in plots],
         layout=_layout(plots),
-        files=report.files and file_table(report.files),
         class_numbers={name: number for number, name in enumerate(names)} if has_pairs else {},
         has_truth=any(case.truth is not None for case in report.cases),
         robustness=scores.get("robustness") and _robustness(scores["robustness"]),
         settings={"Model": _model(card, noun, report.history), "Recipe": _settings(card.recipe)},
     )
+    room = _MOST_BYTES - len(page(plots=[], files=[]).encode())
+    packed = [pack_within(plot, room // len(plots)) for plot in plots]
     with saving(path) as temporary:
-        temporary.write_text(page, "utf-8")
+        temporary.write_text(page(plots=packed, files=report.files and file_table(report.files)), "utf-8")
 
 
 def _layout(plots: list[Plot]) -> str:

@@ -8,7 +8,8 @@ from pointweave.report.framing import OBLIQUE, Direction, bulk, dot_radius, midd
 
 _LARGEST_RADIUS = 0.012  # Of a dot, as a share of the image.
 # Steps to the right and down, and how much a nearer point there darkens. Light comes from the upper left.
-_SHADOWS = ((-1, 0, 0.14), (0, -1, 0.14), (1, 0, 0.04), (0, 1, 0.04))
+_SHADOWS = ((-1, 0, 0.11), (0, -1, 0.11), (1, 0, 0.035), (0, 1, 0.035))
+_FAR, _FAR_WEIGHT = 1 / 120, 0.7  # A second, wider shadow lifts trees and houses off the ground.
 
 
 def _seen(points: np.ndarray, direction: Direction) -> np.ndarray:
@@ -34,16 +35,20 @@ def rasterise(
     low, high = (corner[:2] for corner in bulk(seen))
     rows = np.flatnonzero(((seen[:, :2] >= low) & (seen[:, :2] <= high)).all(axis=1))
     scale = side / ((high - low).max() or 1)
-    radius = max(min(dot_scale * dot_radius(points) * scale, _LARGEST_RADIUS * side), 1)
-    step = max(round(radius / 2), 1)
-    margin = int(radius) + step + 1
+    radius = max(min(dot_scale * dot_radius(points) * scale, _LARGEST_RADIUS * side), 1.5)
+    near = round(radius / 2)
+    far = max(round(_FAR * side), 2 * near)
+    margin = int(radius) + far + 1
     width, height = np.ceil((high - low) * scale).astype(int) + 2 * margin
     centres = np.rint((seen[rows, :2] - low) * scale + margin).astype(int) @ [1, width]
     depth, owner = _nearest(centres, seen[rows, 2] * scale, radius, width, height)
 
     drawn = np.flatnonzero(np.isfinite(depth))
     shadow = sum(
-        weight * np.log2(1 + np.clip((depth[drawn] - depth[drawn + step * (right + down * width)]) / step, 0, 16))
+        share
+        * weight
+        * np.log2(1 + np.clip((depth[drawn] - depth[drawn + step * (right + down * width)]) / step, 0, 16))
+        for step, share in ((near, 1), (far, _FAR_WEIGHT))
         for right, down, weight in _SHADOWS
     )
     images = []

@@ -36,12 +36,12 @@ class FileTable {
 
   // Only the files with a true and a predicted class, each of which is a number and a name.
   showCell(truth, answer) {
-    const tag = this.#tool("cell"), { unit } = this.section.dataset;
+    const tag = this.#tool("cell");
     tag.hidden = !truth;
     this.#cell = this.#sorting = null;
     if (truth) {
       const cells = this.pairs.map(own => own[`${truth.number} ${answer.number}`] ?? null);
-      this.#cell = { heading: `Such ${unit}s`, kind: "count", cells, isShown: unit !== "cloud" };
+      this.#cell = { heading: "Points", kind: "count", cells, isShown: this.section.dataset.unit === "point" };
       this.#sorting = { column: this.#cell, sign: -1 };
       tag.replaceChildren(element("bdi", {}, truth.name), " taken for ", element("bdi", {}, answer.name), " ✕");
       this.#tool("filter").value = "";

@@ -1,6 +1,6 @@
 // Keeps a moving view smooth on any machine: it draws as many points as fit in a frame, and all of them once at rest.
 
-const FRAME_TIME = 30, REST_TIME = 200;  // In milliseconds.
+const FRAME_TIME = 36, REST_TIME = 200;  // In milliseconds.
 const FIRST_COUNT = 100000, LEAST_COUNT = 10000;
 
 class Pacer {

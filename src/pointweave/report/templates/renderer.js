@@ -32,18 +32,21 @@ const SHADOWS = [`
     gl_Position = vec4(gl_VertexID == 1 ? 3 : -1, gl_VertexID == 2 ? 3 : -1, 0, 1);
   }`, `
   uniform highp sampler2D colours, depths;
-  uniform int stride;
-  uniform float depthInStrides;
+  uniform int near, far;
+  uniform float depthInPixels;
   out vec4 pixel;
   float depthAt(int right, int up) {
-    ivec2 place = ivec2(gl_FragCoord.xy) + stride * ivec2(right, up);
+    ivec2 place = ivec2(gl_FragCoord.xy) + ivec2(right, up);
     return texelFetch(depths, clamp(place, ivec2(0), textureSize(depths, 0) - 1), 0).r;
   }
+  float shadow(int away) {
+    vec4 beside = vec4(depthAt(-away, 0), depthAt(0, away), depthAt(away, 0), depthAt(0, -away));
+    vec4 slopes = clamp((depthAt(0, 0) - beside) * depthInPixels / float(away), 0.0, 16.0);
+    return dot(log2(1.0 + slopes), vec4(0.11, 0.11, 0.035, 0.035));
+  }
   void main() {
-    vec4 beside = vec4(depthAt(-1, 0), depthAt(0, 1), depthAt(1, 0), depthAt(0, -1));
-    vec4 slopes = clamp((depthAt(0, 0) - beside) * depthInStrides, 0.0, 16.0);
     pixel = texelFetch(colours, ivec2(gl_FragCoord.xy), 0);
-    pixel.rgb *= exp(-dot(log2(1.0 + slopes), vec4(0.14, 0.14, 0.04, 0.04)));
+    if (pixel.a > 0.0) pixel.rgb *= exp(-shadow(near) - 0.7 * shadow(far));
   }`];
 
 class Renderer {
@@ -91,10 +94,11 @@ class Renderer {
     gl.drawArrays(gl.POINTS, 0, count);
 
     uniform = this.#use(this.shadows, null);
-    const stride = Math.max(Math.round(radius * density / 2), 1);
+    const near = Math.max(Math.round(radius * density / 2), 1);
     gl.uniform1i(uniform("depths"), 1);
-    gl.uniform1i(uniform("stride"), stride);
-    gl.uniform1f(uniform("depthInStrides"), DEPTH_RANGE * camera.scale * density / stride);
+    gl.uniform1i(uniform("near"), near);
+    gl.uniform1i(uniform("far"), Math.max(Math.round(Math.min(width, height) / 120), 2 * near));
+    gl.uniform1f(uniform("depthInPixels"), DEPTH_RANGE * camera.scale * density);
     gl.drawArrays(gl.TRIANGLES, 0, 3);
 
     const context = canvas.getContext("2d");

@@ -1,7 +1,7 @@
 // One cloud, in one or several views that share a camera.
 
 const LEAST_RADIUS = 0.75, MOST_RADIUS = 5, MOST_MESH_RADIUS = 16;  // In CSS pixels.
-const MOST_PIXELS = 4e6;
+const SMALL_VIEW = 150000, MOST_PIXELS = 4e6;
 const DIRECTIONS = {
   top: { azimuth: 0, elevation: Math.PI / 2 },
   front: { azimuth: 0, elevation: 0 },
@@ -109,8 +109,9 @@ class Viewer {
     this.#mark("pointMark", point);
     this.readout.hidden = point === null;
     if (point === null) return;
+    const told = colourings.filter(one => one.words && !["Height", "Errors"].includes(one.name));  // Those follow from the rest.
     const facts = [
-      ...colourings.filter(one => one.words && !["Height", "Errors"].includes(one.name)).map(one => [one.name, one.words(point)]),
+      ...told.map(one => [one.name, one.words(point)]),
       ...(coordinates ?? []).map((column, axis) => ["xyz"[axis], column.text(point)]),
     ];
     this.readout.hidden = !facts.length;
@@ -134,7 +135,8 @@ class Viewer {
 
   #radius(count = this.cloud.count) {
     const { radius, light, count: total } = this.cloud;
-    const closing = radius * Math.sqrt(total / count) * this.camera.scale;
+    // Fewer dots must be larger, and more so as they fall at random.
+    const closing = radius * (count < total ? 1.25 * Math.sqrt(total / count) : 1) * this.camera.scale;
     return this.#dotScale * clamp(closing, LEAST_RADIUS, light ? MOST_MESH_RADIUS : MOST_RADIUS);
   }
 
@@ -206,8 +208,8 @@ class Viewer {
   #draw(count) {
     const [width, height] = this.#frame, { cloud, camera } = this;
     if (!width || !height) return;
-    // A small cloud can afford twice the screen's pixels, for smooth edges.
-    const wanted = cloud.count < LEAST_COUNT ? Math.max(devicePixelRatio, 2) : devicePixelRatio;
+    // A small view can afford more pixels than the screen has, for smooth edges.
+    const wanted = width * height < SMALL_VIEW ? Math.max(devicePixelRatio, 2) : devicePixelRatio;
     const density = Math.min(wanted, Math.sqrt(MOST_PIXELS / width / height));
     const size = { width: Math.round(width * density), height: Math.round(height * density) };
     for (const pane of this.#panes) {
@@ -225,10 +227,10 @@ const waitingPlots = new IntersectionObserver(async entries => {
   const articles = entries.filter(entry => entry.isIntersecting).map(entry => entry.target);
   articles.forEach(article => waitingPlots.unobserve(article));
   for (const article of articles) {
+    article.querySelector(".no-webgl").hidden = Boolean(Renderer.shared);
     const data = article.querySelector("script");
     new Viewer(article, await unpack(data.text));
     data.remove();
-    article.querySelector(".no-webgl").hidden = Boolean(Renderer.shared);
   }
 }, { rootMargin: "200px" });
 document.querySelectorAll(".plot").forEach(article => waitingPlots.observe(article));
