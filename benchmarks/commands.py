@@ -14,7 +14,7 @@ from timing import best_times, header, row
 
 import pointweave as pw
 from pointweave.data.shapes import write_shapes
-from pointweave.training.batches import Batches
+from pointweave.training.objects.batches import Batches
 
 
 def python(*arguments):

@@ -68,9 +68,9 @@ def progress_bar(shown: bool) -> "Progress":
     return Progress(console=console, transient=True, disable=hidden, refresh_per_second=2, redirect_stdout=False)
 
 
-def track[T](items: Iterable[T], description: str, shown: bool) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, shown: bool, total: int | None = None) -> Iterator[T]:
     if not shown:
         yield from items
         return
     with progress_bar(shown) as bar:
-        yield from bar.track(items, description=description)
+        yield from bar.track(items, total, description=description)

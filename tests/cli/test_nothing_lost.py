@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import pointweave as pw
-from pointweave.cli.files import Outputs
+from pointweave.inference.files import Outputs
 from pointweave.data.dataset import open_dataset
 from pointweave.data.seal import is_output
 from pointweave.io import write

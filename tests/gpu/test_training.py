@@ -8,7 +8,7 @@ import torch
 import pointweave as pw
 from pointweave.config import Recipe
 from pointweave.data.shapes import write_shapes
-from pointweave.training.batches import Batches
+from pointweave.training.objects.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.processes import Processes

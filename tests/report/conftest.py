@@ -64,12 +64,12 @@ def tile(tmp_path):
     header = laspy.LasHeader(point_format=6)
     header.scales, header.offsets = [0.001] * 3, [650_000, 6_860_000, 0]
     header.add_extra_dims(
-        [laspy.ExtraBytesParams("former_classification", "u1"), laspy.ExtraBytesParams("confidence", "f4")]
+        [laspy.ExtraBytesParams("original_classification", "u1"), laspy.ExtraBytesParams("confidence", "f4")]
     )
     las = laspy.LasData(header)
     las.xyz = np.stack([x + 651_234.567, y + 6_861_234.001, 8 * roof + 40.125], axis=1)
     las.classification = np.where(roof & (x <= 5), 6, 2)
-    las.former_classification = np.where(y == -50, 0, np.where(roof, 6, 2))
+    las.original_classification = np.where(y == -50, 0, np.where(roof, 6, 2))
     las.confidence = np.where(roof, 0.625, 0.9)
     las.intensity = 100 + x
     las.write(path := tmp_path / "tile.las")

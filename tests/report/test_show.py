@@ -54,10 +54,10 @@ def test_a_predicted_tile_shows_its_errors_by_the_names_of_las(tile):
     assert show(tile, label="classification").plot.views == ("Label",)
 
     las = laspy.read(tile)
-    las.former_classification[:50] = 3
+    las.original_classification[:50] = 3
     las.write(tile)
     assert legend(show(tile).plot, "Errors")["of a class that is never predicted"] == 50
-    las.former_classification = np.arange(len(las)) % 2
+    las.original_classification = np.arange(len(las)) % 2
     las.write(tile)
     assert show(tile).plot.views == ("Label",)
 

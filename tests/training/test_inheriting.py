@@ -9,7 +9,7 @@ import torch
 import pointweave as pw
 from pointweave.io import write
 from pointweave.models.checkpoint import read_checkpoint
-from pointweave.training.batches import Batches
+from pointweave.training.objects.batches import Batches
 
 QUICK = {"task": "classification", "epochs": 1, "precision": "fp32"}
 OWN = {"up": "-y", "keep_scale": True, "rotation": "any", "align": False, "features": "intensity", "points": 32}

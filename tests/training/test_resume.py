@@ -15,7 +15,7 @@ import torch
 
 import pointweave as pw
 from pointweave.training import cost, loop
-from pointweave.training.batches import Batches
+from pointweave.training.objects.batches import Batches
 from pointweave.training.learner import Learner
 from pointweave.training.run import Run
 

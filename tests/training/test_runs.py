@@ -11,7 +11,7 @@ from pointweave.config import Recipe
 from pointweave.data import folders
 from pointweave.tasks import metrics
 from pointweave.training import loop
-from pointweave.training.batches import Batches
+from pointweave.training.objects.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.processes import Processes

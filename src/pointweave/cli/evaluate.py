@@ -64,6 +64,7 @@ def evaluate(
     else:
         describe_scores(scores)
     if scores["left_out_as_trained_on"]:
-        say(f"Left out {counted(scores['left_out_as_trained_on'], 'cloud')} that the model was trained on.")
+        unit, place = ("point", "on land that") if loaded.task == "scene" else ("cloud", "that")
+        say(f"Left out {counted(scores['left_out_as_trained_on'], unit)} {place} the model was trained on.")
     if scores["chose_checkpoint"]:
         say(f"{scores['chose_checkpoint']:,} of those scored chose the checkpoint, so the score may be a little high.")

@@ -15,7 +15,8 @@ def summarise(scores: Scores) -> str:
         )
 
     figures = ", ".join(figure(name) for name in SCORE_TITLES if name in scores)
-    return f"{counted(scores['count'], 'cloud')}: {figures}"
+    scored = counted(scores["points"], "point") if "points" in scores else counted(scores["count"], "cloud")
+    return f"{scored}: {figures}"
 
 
 def describe_scores(scores: Scores) -> None:

@@ -22,9 +22,9 @@ from pointweave.errors import PointweaveError
 from pointweave.inference.inputs import PathLike
 from pointweave.tasks import Task
 from pointweave.terminal import say
-from pointweave.training.dividing import task_of
 from pointweave.training.inheriting import settle_network
-from pointweave.training.survey import survey
+from pointweave.training.objects.dividing import task_of
+from pointweave.training.objects.survey import survey
 
 _MOST_FOLDS = 100
 _CHANCE = 0.05  # Of calling any difference real that is not, over all pairs together.

@@ -1,6 +1,7 @@
 """The model card: all that a model file holds besides tensors."""
 
 from collections.abc import Iterable
+from itertools import accumulate
 from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 from pointweave.config.settings import FeatureNames, Settings
 from pointweave.config.terms import (
     FEATURE_WIDTHS,
+    FLOOR_SCALES,
     FORMAT_VERSION,
     MAX_CLASSES,
     MAX_NETWORK_POINTS,
@@ -41,6 +43,10 @@ class Preprocessing(Settings):
     keep_strays: bool = False
     las_classes: tuple[int, ...] = ()  # Those of 0, 7 and 18 that count like any other.
     aliases: dict[int, int] = Field(default_factory=dict)  # The label that another counts as; -1 for unlabelled.
+    # The rest is for scenes.
+    grid: Annotated[float, Field(gt=0)] | None = None  # Metres along the finest cells.
+    fields: dict[str, tuple[float, float]] = Field(default_factory=dict)  # Each one's mean and standard deviation.
+    either: dict[int, tuple[int, ...]] = Field(default_factory=dict)  # Labels for which several classes are right.
 
     def up_of(self, declared: str | None) -> str:
         """The axis that points up in a file. Only glTF declares one."""
@@ -57,7 +63,15 @@ class Preprocessing(Settings):
 
     @property
     def file_channels(self) -> list[str]:
-        return [*"xyz", *_channels_of(self.features)]
+        return [*"xyz", *_channels_of(self.features), *(f"field {name}" for name in self.fields)]
+
+    @property
+    def columns(self) -> dict[str, slice]:
+        """Where each feature and field lies among the channels that follow the coordinates."""
+        widths = {name: FEATURE_WIDTHS[name] for name in self.features} | dict.fromkeys(self.fields, 1)
+        return {
+            name: slice(end - widths[name], end) for name, end in zip(widths, accumulate(widths.values()), strict=True)
+        }
 
     @property
     def channels(self) -> int:
@@ -65,6 +79,8 @@ class Preprocessing(Settings):
 
     @property
     def network_channels(self) -> list[str]:
+        if self.grid:
+            return [*self.file_channels, *(f"floor{radius}" for radius in FLOOR_SCALES)]
         features = ["normals", *self.features] if self.estimate_normals else self.features
         return [*"xyz", *_channels_of(features), *(["height"] if self.height else [])]
 

@@ -18,6 +18,11 @@ def _as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
+def _as_names(value: Any) -> list[str]:
+    names = ",".join([value] if isinstance(value, str) else map(str, value)).split(",")
+    return list(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
 def _as_assignments(value: Any) -> list[str]:
     if isinstance(value, Mapping):
         value = [f"{name}={json.dumps(own)}" for name, own in value.items()]
@@ -71,6 +76,10 @@ class Augmentation(Settings):
     """The share of rotations that are by right angles, as modelled objects mostly lie."""
     mix: Share = 0.0
     """Classification: the share of steps in which a part of each cloud is replaced by another's."""
+    slope: Annotated[float, Field(ge=0, le=5)] = 0.6
+    """Scenes: half of the crops are laid over hills, which rise by up to this much in one."""
+    thinning: Annotated[float, Field(ge=1, le=1000)] = 4.0
+    """Scenes: some crops are made sparser, by up to this factor."""
 
 
 class Recipe(Augmentation, Optimisation):
@@ -87,7 +96,14 @@ class Recipe(Augmentation, Optimisation):
     label: str | int | None = None
     """The field, or column number, that holds each point's label, if it has no usual name."""
     features: FeatureNames = ()
-    """What the network sees besides coordinates: any of normals,colour,intensity."""
+    """What the network sees besides coordinates: any of normals,colour,intensity. For scenes any of
+    colour,returns,intensity, or none; by default returns and intensity, where the files have them."""
+    field: Annotated[tuple[str, ...], BeforeValidator(_as_names)] = ()
+    """Scenes: numeric fields that the network also sees, such as Deviation,Amplitude."""
+    grid: Annotated[float, Field(ge=1e-4, le=1e4)] | None = None
+    """Scenes: the size of the finest cells, in metres. By default it follows from the density of the points."""
+    unclassified: Literal["other", "unlabelled"] | None = None
+    """Scenes: whether LAS class 1 is a class to learn, or not labelled yet. By default it follows from the data."""
     up: Axis | None = None
     """The axis that points up in the files. By default z, or a benchmark's own. A depth camera has -y."""
     gltf_up: Axis | None = None
@@ -99,14 +115,14 @@ class Recipe(Augmentation, Optimisation):
     time: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """Choose the epochs so that training takes about this many minutes."""
     points: Annotated[int, Field(ge=8, le=MAX_NETWORK_POINTS)] | None = None
-    """Points that the network sees at once. By default 512."""
+    """Points that the network sees at once. By default 512, and 16,384 of a scene."""
     batch_size: Annotated[int, Field(ge=2)] | None = None
-    """Clouds in each step, over all processes. By default 16 to classify and 8 to segment."""
+    """Clouds in each step, over all processes. By default 16 to classify, 8 to segment, and 4 crops of scenes."""
     precision: Precision | None = None
     """By default bf16 where the hardware has it, and fp16 on other CUDA devices."""
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    """The share of the training files held out to choose the checkpoint, if there is no val folder.
-    With 0, a val folder is trained on too, and the last epoch is kept."""
+    """The share of the training files, or of a scene's area, held out to choose the checkpoint, if there is no val
+    folder. With 0, a val folder is trained on too, and the last epoch is kept."""
     group_by: str | None = None
     """Hold files out together: "folder" for those in one sub-folder, or a regular expression for those in whose paths
     it finds the same text. Near copies are held out together anyway."""

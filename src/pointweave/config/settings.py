@@ -10,7 +10,7 @@ from pointweave.errors import PointweaveError
 
 def _parse_features(value: Any) -> tuple[str, ...]:
     words = ",".join([value] if isinstance(value, str) else map(str, value)).lower().replace("color", "colour")
-    named = set(words.replace(",", " ").split())
+    named = set(words.replace(",", " ").split()) - {"none"}
     if unknown := named - FEATURE_WIDTHS.keys():
         raise ValueError(f"{min(unknown)!r} is none of {', '.join(FEATURE_WIDTHS)}")
     return tuple(name for name in FEATURE_WIDTHS if name in named)

@@ -1,4 +1,4 @@
-"""What `DATA` stands for: a folder, a file of many clouds, a benchmark's name, or `FOLDER:BENCHMARK`."""
+"""What `DATA` stands for: a folder, a scene, a file of many clouds, a benchmark's name, or `FOLDER:BENCHMARK`."""
 
 import os
 from dataclasses import dataclass, field
@@ -14,7 +14,9 @@ from pointweave.data.cache import hash_of
 from pointweave.data.class_table import with_classes_from_table
 from pointweave.data.folders import Entry, scan
 from pointweave.data.label_ids import LabelIds, read_label_ids
+from pointweave.data.scenes.squares import Fold
 from pointweave.errors import blaming
+from pointweave.io import SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Dataset:
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
     scores_absent_parts: bool = False  # ShapeNetPart's rule, by which a part that a shape rightly lacks scores 1.
     is_numbered: bool = False  # Whether classes that are all numbers go in their order, and not in that of their text.
+    fold: Fold | None = None  # Of scenes: the areas that are its test split.
 
     @property
     def label_names(self) -> dict[int, str]:
@@ -80,6 +83,8 @@ def open_dataset(source: Data, *, progress: bool = False) -> Dataset:
     name = name_of(root, wanted)
     if root.is_file() and is_batch(root):
         return Dataset(name, root, read_batch(root), is_numbered=True)
+    if root.is_file() and root.suffix.lower() in SUFFIXES:
+        return Dataset(name, root.parent, [Entry(root, None, None)], read_label_ids(root.parent))
     # A download lies one level deeper than unzipping leaves it.
     release = find_release(root, wanted, depth=2 if wanted else 1)
     if release is None:

@@ -27,6 +27,17 @@ class LabelIds:
         named = {*self.names, *(id_ for id_, first in self.aliases.items() if first != -1)}
         return named & {LAS_UNCLASSIFIED, *LAS_NOISE}
 
+    @property
+    def either(self) -> dict[int, tuple[int, ...]]:
+        """In a scene, a name such as "vegetation or other" says that any of those classes is right."""
+        ids = {name.casefold(): id_ for id_, name in self.names.items()}
+        choices = {id_: name.casefold().split(" or ") for id_, name in self.names.items()}
+        return {
+            id_: tuple(ids[name] for name in own)
+            for id_, own in choices.items()
+            if len(own) > 1 and ids.keys() >= set(own)
+        }
+
     def added_to(self, settings: Preprocessing) -> Preprocessing:
         las_classes = sorted(self.las_classes.union(settings.las_classes))
         return settings.changed(aliases=settings.aliases | self.aliases, las_classes=las_classes)

@@ -31,7 +31,7 @@ def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     examples = {type(sample.labels[0]): sample.entry.name for sample in samples}
     if len(examples) > 1:
         raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
-    spelling = _spellings(samples)
+    spelling = spellings([sample.labels for sample in samples])
     groups = {sample.entry.group for sample in samples}
     parts: dict[str, set[Label]] = defaultdict(set)
     parts |= {group: set(own) for group, own in dataset.parts.items() if group in groups}
@@ -44,22 +44,22 @@ def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     numbers = {label: number for number, label in enumerate(labels)}
     # A single category tells the network nothing, and predicting should not have to ask for it.
     categories = {group: tuple(sorted(map(numbers.__getitem__, own))) for group, own in parts.items() if len(parts) > 1}
-    return Vocabulary(labels=tuple(labels), names=_unique_names(labels, dataset.label_ids.names), categories=categories)
+    return Vocabulary(labels=tuple(labels), names=unique_names(labels, dataset.label_ids.names), categories=categories)
 
 
 def fold(label: Label) -> Label:
     return label.casefold() if isinstance(label, str) else label
 
 
-def _spellings(samples: list[Sample]) -> dict[Label, Label]:
+def spellings(by_file: list[list[Label]]) -> dict[Label, Label]:
     """Words that differ only in letter case take the commonest spelling, unless some file tells them apart."""
-    uses = Counter(label for sample in samples for label in sample.labels)
+    uses = Counter(label for labels in by_file for label in labels)
     commonest = {fold(label): label for label, _ in reversed(uses.most_common())}
-    apart = {word for sample in samples for word, count in Counter(map(fold, sample.labels)).items() if count > 1}
+    apart = {word for labels in by_file for word, count in Counter(map(fold, labels)).items() if count > 1}
     return {label: label if fold(label) in apart else commonest[fold(label)] for label in uses}
 
 
-def _unique_names(labels: list[Label], names: dict[int, str]) -> tuple[str, ...]:
+def unique_names(labels: list[Label], names: dict[int, str]) -> tuple[str, ...]:
     shown = [names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
     uses = Counter(shown)
     return tuple(f"{name} ({label})" if uses[name] > 1 else name for name, label in zip(shown, labels, strict=True))

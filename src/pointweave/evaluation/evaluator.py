@@ -22,7 +22,7 @@ from pointweave.report.records import FileRow
 from pointweave.sampling.preparing import prepare
 from pointweave.terminal import counted, track
 
-_NOT_TRUTH = (
+NOT_TRUTH = (
     "was written by predict, so its labels are a model's own and no truth. "
     "Correct them first, or give --label original_label if the input had labels"
 )
@@ -94,8 +94,8 @@ class Evaluator:
 
     def _example(self, entry: Entry, cloud: Cloud) -> Example:
         task, sampler = self._predictor.task, self._predictor.task.sampler
-        if sampler.per_point and holds_answers(cloud):
-            raise PointweaveError(f"{entry.name}: {_NOT_TRUTH}")
+        if task.per_point and holds_answers(cloud):
+            raise PointweaveError(f"{entry.name}: {NOT_TRUTH}")
         prepared = prepare(cloud, self._predictor.settings, entry.name)
         truth = task.target(entry.group, surface_labels(prepared), entry.name)
         return Example(

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from pointweave.inference.predictor import Predictor, Query, make_case
 from pointweave.report.records import Case, FileRow, keep_worst
-from pointweave.tasks import Task, metrics
+from pointweave.tasks import ObjectTask, metrics
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,17 @@ class Example(Query):
     subset_truth: Tensor
 
 
-class Scorer:
-    def __init__(self, predictor: Predictor) -> None:
-        self._predictor = predictor
+class Scored:
+    def __init__(self) -> None:
         self.tallies: list[metrics.Tally] = []
         self.worst: list[Case] = []
         self.files: list[FileRow] = []
+
+
+class Scorer(Scored):
+    def __init__(self, predictor: Predictor) -> None:
+        super().__init__()
+        self._predictor = predictor
 
     def run(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Tensor]]:
         """Tally each example, and pass it on with its probabilities."""
@@ -34,6 +39,6 @@ class Scorer:
             yield example, probabilities
 
 
-def tally_example(task: Task, example: Example, probabilities: Tensor) -> metrics.Tally:
+def tally_example(task: ObjectTask, example: Example, probabilities: Tensor) -> metrics.Tally:
     predicted, confidence = task.sampler.most_likely(probabilities, example.subset, example.placed)
     return metrics.tally(example.truth.where(predicted >= 0, -1), predicted, confidence, example.category)

@@ -18,12 +18,17 @@ from pointweave.report.records import Case
 from pointweave.sampling.augmentation import deform
 from pointweave.sampling.objects import Placed
 from pointweave.sampling.views import to_model_units, view_rows, with_normals
-from pointweave.tasks import TASKS, Task
+from pointweave.tasks import TASKS, ObjectTask
 
 _BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
 _HELD_POINTS = 1_000_000  # Whole clouds wait beside their subsets, so large ones do not wait for company.
 _SCALES = (0.8, 0.9, 1.0, 1.1, 1.2)  # The CT-block paper's multi-scale test.
 _MOST_VOTES = 100
+
+
+def check_votes(votes: int) -> None:
+    if not isinstance(votes, int) or not 1 <= votes <= _MOST_VOTES:
+        raise PointweaveError(f"votes must be from 1 to {_MOST_VOTES}, not {votes!r}")
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Query:
 @dataclass(frozen=True)
 class Predictor:
     network: nn.Module  # In evaluation mode.
-    task: Task
+    task: ObjectTask
     settings: Preprocessing
     precision: str = "fp32"
     temperature: float = 1.0
@@ -53,8 +58,7 @@ class Predictor:
         return cls(network, TASKS[card.task](card.vocabulary), card.preprocessing, precision, card.temperature)
 
     def __post_init__(self) -> None:
-        if not isinstance(self.votes, int) or not 1 <= self.votes <= _MOST_VOTES:
-            raise PointweaveError(f"votes must be from 1 to {_MOST_VOTES}, not {self.votes!r}")
+        check_votes(self.votes)
         if self.multi_scale and self.settings.radius is not None:
             raise PointweaveError("the multi-scale test changes sizes, which this model goes by; use --votes")
 

@@ -14,10 +14,10 @@ from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
 from pointweave.inspection.findings import Findings, cases, check_spelling, noting_warnings, problem
 from pointweave.inspection.sizes import differing_in_size
-from pointweave.tasks import Task
+from pointweave.tasks import ObjectTask
 from pointweave.terminal import counted, track
-from pointweave.training.dividing import divide
-from pointweave.training.survey import Survey, reading_settings
+from pointweave.training.objects.dividing import divide
+from pointweave.training.objects.survey import Survey, reading_settings
 
 _IMBALANCE = 5  # The largest class over the smallest.
 _SMALL_PART = 0.01  # Of the points of the clouds that have it.
@@ -46,7 +46,7 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
             problems.append(problem("cannot_train", f"train would stop: {error}"))
         if task:
             problems += check_spelling(task.vocabulary.names) + _check_test_split(samples, task, store)
-        if task and task.sampler.per_point:
+        if task and task.per_point:
             parts = _count_parts(learnt, task, store)
             problems += _check_parts(parts)
         else:
@@ -86,7 +86,7 @@ def _summary(samples: list[Sample]) -> Findings:
     }
 
 
-def _count_parts(samples: list[Sample], task: Task, store: Store) -> Findings:
+def _count_parts(samples: list[Sample], task: ObjectTask, store: Store) -> Findings:
     """For each part, the clouds that have it, and its mean share of the points that a network is shown of them."""
     clouds, shares = Counter[int | None](), Counter[int | None]()
     for sample in samples:
@@ -136,7 +136,7 @@ def _check_sizes(samples: list[Sample], store: Store) -> list[Findings]:
     )
 
 
-def _check_test_split(samples: list[Sample], task: Task, store: Store) -> list[Findings]:
+def _check_test_split(samples: list[Sample], task: ObjectTask, store: Store) -> list[Findings]:
     def refusals() -> Iterator[str]:
         for sample in samples:
             if sample.entry.split == "test":

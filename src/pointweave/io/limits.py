@@ -1,4 +1,4 @@
-"""How much one file may hold. A file is one object, so these are far above real use."""
+"""How much a file may hold if it is read whole. Only a scene comes near these, and as LAS or LAZ it is not."""
 
 from pointweave.io.failures import Refusal
 

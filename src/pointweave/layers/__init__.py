@@ -6,6 +6,7 @@ from pointweave.layers.dense import Dense, Head
 from pointweave.layers.edge_attention import ChannelwiseAttention, PointwiseAttention
 from pointweave.layers.edge_conv import DoubleEdgeConv, EdgeConv, GraphConv
 from pointweave.layers.offset_attention import OffsetAttention
+from pointweave.layers.scene_blocks import PointConv, SceneConvBlock, SceneCTBlock, SceneEncoderBlock
 from pointweave.layers.set_abstraction import SetAbstraction
 from pointweave.layers.transform import Transform
 
@@ -21,7 +22,11 @@ __all__ = [
     "Head",
     "LocalEmbedding",
     "OffsetAttention",
+    "PointConv",
     "PointwiseAttention",
+    "SceneCTBlock",
+    "SceneConvBlock",
+    "SceneEncoderBlock",
     "SetAbstraction",
     "Transform",
     "sample_first",

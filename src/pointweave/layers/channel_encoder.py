@@ -49,7 +49,10 @@ class ChannelEncoder(nn.Module):
         self.out = Dense(out_channels, out_channels, slope=LEAKY)
 
     def forward(self, points: Tensor, features: Tensor) -> Tensor:
-        edges = feature_edges(self.key, features, feature_graph(features, self.k, self.spatial))
+        return self.encode(points, feature_edges(self.key, features, feature_graph(features, self.k, self.spatial)))
+
+    def encode(self, points: Tensor, edges: ops.Edges) -> Tensor:
+        """From the linear part of the keys, on any graph."""
         key = self.key.norm.over_edges(edges)
         value = self.value
         norm = self.out.norm

@@ -10,14 +10,14 @@ from torch import nn
 
 from pointweave.config.terms import TaskName
 from pointweave.errors import PointweaveError, warn
-from pointweave.models import ctnet, dgcnn, pct, pointnet, pointnet2, tcenet
+from pointweave.models import ctnet, dgcnn, pct, pointnet, pointnet2, scenes, tcenet
 from pointweave.models.network import Blueprint
 
 Factory = Callable[..., nn.Module]
 
 NETWORKS: dict[str, dict[str, Factory]] = {
-    "ctnet": {"classification": ctnet.Classifier, "segmentation": ctnet.Segmenter},
-    "tcenet": {"classification": tcenet.Classifier, "segmentation": tcenet.Segmenter},
+    "ctnet": {"classification": ctnet.Classifier, "segmentation": ctnet.Segmenter, "scene": scenes.CTNet},
+    "tcenet": {"classification": tcenet.Classifier, "segmentation": tcenet.Segmenter, "scene": scenes.TCENet},
     "pointnet": {"classification": pointnet.Classifier, "segmentation": pointnet.Segmenter},
     "pointnet2": {"classification": pointnet2.Classifier, "segmentation": pointnet2.Segmenter},
     "dgcnn": {"classification": dgcnn.Classifier, "segmentation": dgcnn.Segmenter},
@@ -69,13 +69,13 @@ def create_model(
         raise PointweaveError(f"{name} has no parameter in_channels, and its input would have {in_channels}")
     sizes = {"in_channels": in_channels, "num_categories": num_categories}
     network = factory(num_classes, **{size: sizes[size] for size in sizes.keys() & parameters.keys()}, **options)
-    defaults = {option: parameter.default for option, parameter in options_of(name).items()}
+    defaults = {option: parameter.default for option, parameter in options_of(name, task).items()}
     network.blueprint = Blueprint(name, task, in_channels, num_categories, defaults | options)  # type: ignore[assignment]
     return network
 
 
 def check_options(name: str, options: Mapping[str, Any]) -> None:
-    """Refuse an unknown network, an option that it lacks, or a bad value. Both tasks have the same options."""
+    """Refuse an unknown network, an option that it lacks, or a bad value. All tasks have the same options."""
     known = options_of(name)
     for option, value in options.items():
         if option not in known:
@@ -90,8 +90,8 @@ def check_options(name: str, options: Mapping[str, Any]) -> None:
             raise PointweaveError(f"{name}'s {option} cannot be {value!r}: give a whole number from 1 to {_LARGEST}")
 
 
-def options_of(name: str) -> dict[str, inspect.Parameter]:
-    _, *parameters = inspect.signature(_factory(name, "classification")).parameters.values()
+def options_of(name: str, task: str = "classification") -> dict[str, inspect.Parameter]:
+    _, *parameters = inspect.signature(_factory(name, task)).parameters.values()
     return {one.name: one for one in parameters if one.default is not one.empty and one.name not in _FROM_THE_DATA}
 
 
@@ -130,7 +130,7 @@ def _load_plugins() -> None:
 def _factory(name: str, task: str) -> Factory:
     check_known(name)
     if task not in get_args(TaskName):
-        raise PointweaveError(
-            f"{name} has no network for the task {task!r}, only for {' and '.join(get_args(TaskName))}"
-        )
-    return NETWORKS[name][task] if name in NETWORKS else _USERS_NETWORKS[name]
+        raise PointweaveError(f"{name} has no network for the task {task!r}, only for {', '.join(get_args(TaskName))}")
+    if name not in NETWORKS:
+        return _USERS_NETWORKS[name]
+    return NETWORKS[name].get(task, NETWORKS[name]["segmentation"])  # Any segmenter can take a scene's crops.

@@ -12,12 +12,12 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from pointweave.ops import cpu, fused_attention, reference
+from pointweave.ops import cpu, fused_attention
 from pointweave.ops.backends import backend_for, is_exporting
 from pointweave.ops.checks import check_shapes
 from pointweave.ops.records import Activation, Edges, Moments, Pooled, Pooling, Voxels
 from pointweave.ops.reference import take
-from pointweave.ops.search import ball_query, farthest_point_sample, grid_subsample, knn
+from pointweave.ops.search import ball_query, farthest_point_sample, grid_subsample, knn, neighbourhoods
 
 __all__ = [
     "Activation",
@@ -39,12 +39,14 @@ __all__ = [
     "linear",
     "mix_edges",
     "moments",
+    "neighbourhoods",
     "offset_attention",
     "pool_edge_layer",
     "pool_edges",
     "pool_encoded_edges",
     "pool_linear",
     "pool_voxels",
+    "spread",
     "take",
 ]
 
@@ -76,7 +78,16 @@ def pool_voxels(features: Tensor, voxels: Voxels, reduce: Literal["mean", "sum",
     if reduce not in names:
         raise ValueError(f"cannot reduce by {reduce!r}: choose mean, sum, max or min")
     check_shapes((features, (*voxels.indices.shape, features.shape[-1])))
-    return reference.pool_voxels(features, voxels, names[reduce])
+    return backend_for(features).pool_voxels(features, voxels, names[reduce])
+
+
+def spread(points: Tensor, indices: Tensor) -> Tensor:
+    """How the neighbours `indices` (B, N, k) lie about each of `points` (B, N, 3), with no gradient.
+
+    (B, 9, N): their mean offset in x, y and z, then their covariance as xx, yy, zz, xy, xz and yz.
+    """
+    check_shapes((points, (*indices.shape[:2], 3)))
+    return backend_for(points).spread(points.detach(), indices)
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:

@@ -94,6 +94,21 @@ def ball_query(
     return indices.where(nearest <= radius * radius, -1)
 
 
+def neighbourhoods(query: Tensor, support: Tensor, radius: float, k: int) -> Tensor:
+    strips = query.split(max(2**24 // support.shape[1], 1), 1)
+    found = torch.cat([ball_query(strip, support, radius, min(k, support.shape[1])) for strip in strips], 1)
+    counts = (found >= 0).sum(2, keepdim=True).clamp_min(1)
+    return found.gather(2, torch.arange(k, device=found.device) % counts).clamp_min(0)
+
+
+def spread(points: Tensor, indices: Tensor) -> Tensor:
+    offsets = take(points, indices) - points[:, :, None]
+    mean = offsets.mean(2, keepdim=True)
+    centred = offsets - mean
+    covariance = (centred[..., [0, 1, 2, 0, 0, 1]] * centred[..., [0, 1, 2, 1, 2, 2]]).mean(2)
+    return torch.cat([mean[:, :, 0], covariance], 2).mT
+
+
 def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -> Voxels:
     """With room for a voxel a point, so that no shape depends on the values."""
     real = points.isfinite().all(2, keepdim=True)

@@ -137,6 +137,17 @@ def ball_query(
     return F.pad(indices, (0, missing), value=-1) if is_exporting() or missing else indices
 
 
+def neighbourhoods(query: Tensor, support: Tensor, radius: float, k: int) -> Tensor:
+    """As `ball_query`, but a ball with fewer than k points repeats them in turn, and an empty one holds point 0.
+
+    It is for a `support` that has been thinned to a grid: its time goes with the number of points in a ball.
+    """
+    searched, among, _ = _search_inputs(query, support, k)
+    if query.shape[2] != 3 or not 0 < radius < 1e19:
+        raise ValueError(f"need points (B, M, 3) and 0 < radius < 1e19, not {tuple(query.shape)} and {radius}")
+    return backend_for(searched).neighbourhoods(searched, searched if query is support else among, float(radius), k)
+
+
 def grid_subsample(points: Tensor, size: float, *, lengths: Tensor | None = None) -> Voxels:
     """Group `points` (B, N, 3) by the voxel `floor(point / size)`, worked out in float64.
 

@@ -8,7 +8,7 @@ from pointweave.config.terms import LAS_UNCLASSIFIED
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud, names, roles
 
-_FORMER_CLASSES = "former_classification"
+_FORMER_CLASSES = "original_classification"
 _TRUTHS = ("truth", "groundtruth", "gt")
 _PREDICTIONS = ("prediction", "predicted", "pred")
 _LAS_DEFAULTS = (LAS_UNCLASSIFIED, 1)  # What a tile that nobody has classified holds.

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -36,8 +36,6 @@ def to_points(values: Tensor, subset: Tensor, placed: Placed) -> Iterator[tuple[
 
 
 class Sampler(ABC):
-    per_point: ClassVar[bool]  # Whether each point gets an answer, or the whole cloud one.
-
     @abstractmethod
     def view_count(self, subset_size: int, points: int) -> int:
         """How many views of so many `points` a prediction needs."""
@@ -62,8 +60,6 @@ class Sampler(ABC):
 class WholeObject(Sampler):
     """One view speaks for the cloud."""
 
-    per_point = False
-
     def view_count(self, subset_size: int, points: int) -> int:
         return 1
 
@@ -82,8 +78,6 @@ class WholeObject(Sampler):
 
 class EveryPoint(Sampler):
     """Views cover the subset, and their answers are interpolated to it and from there to the cloud."""
-
-    per_point = True
 
     def view_count(self, subset_size: int, points: int) -> int:
         return -(-subset_size // points)

@@ -3,16 +3,17 @@
 from pointweave.data.samples import Sample
 from pointweave.errors import PointweaveError
 from pointweave.tasks.classes import Classification
+from pointweave.tasks.objects import ObjectTask
 from pointweave.tasks.parts import Segmentation
-
-__all__ = ["TASKS", "Task", "infer_task"]
-
 from pointweave.tasks.task import Task
 
-TASKS: dict[str, type[Task]] = {task.name: task for task in (Classification, Segmentation)}
+__all__ = ["TASKS", "ObjectTask", "Task", "infer_task"]
+
+# Those on single objects. A scene's is in `scenes`.
+TASKS: dict[str, type[ObjectTask]] = {task.name: task for task in (Classification, Segmentation)}
 
 
-def infer_task(samples: list[Sample]) -> type[Task]:
+def infer_task(samples: list[Sample]) -> type[ObjectTask]:
     """Labels that vary within files mean segmentation. Where class folders fit as well, ask."""
     varied = [sample for sample in samples if len(sample.labels) > 1]
     has_classes = len({sample.entry.group for sample in samples}) > 1

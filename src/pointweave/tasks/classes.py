@@ -14,8 +14,8 @@ from pointweave.io import Cloud
 from pointweave.report.records import Case
 from pointweave.sampling.objects import WholeObject
 from pointweave.tasks import metrics
+from pointweave.tasks.objects import Defaults, ObjectTask
 from pointweave.tasks.results import Prediction
-from pointweave.tasks.task import Defaults, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +25,11 @@ class ClassPrediction(Prediction):
     probabilities: np.ndarray  # In the order of `model.classes`.
 
 
-class Classification(Task):
+class Classification(ObjectTask):
     name = "classification"
     headlines = "accuracy", "mean_class_accuracy"
     defaults = Defaults(batch_size=16, draws=9_000, fine_tuning=0.25, growth=4, dropout=0.1, estimate_normals=False)
+    per_point = False
     sampler = WholeObject()
     vocabulary_of = staticmethod(class_vocabulary)
 

@@ -12,6 +12,7 @@ from pointweave.config.terms import MAX_CLASSES, Scores
 from pointweave.tasks.intervals import effective_count, mean_interval, share_interval
 
 _BINS = 15  # Of confidence, for the calibration error.
+_FEWEST_AREAS, _RESAMPLINGS = 5, 200
 
 
 class Tally(NamedTuple):
@@ -105,3 +106,42 @@ def segmentation_scores(tallies: list[Tally], ious: list[float], names: Sequence
         "category_miou": {category: fmean(own) for category, own in shapes.items() if category is not None},
         "part_iou": {names[part]: _iou(*own) for part, own in counts.items() if part < len(names)},
     }
+
+
+class AreaTallies:
+    """A tally for each area of a scene, whose points may come in any order."""
+
+    def __init__(self) -> None:
+        self._pairs: dict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
+        self._overconfidence: dict[int, np.ndarray] = defaultdict(lambda: np.zeros(_BINS))
+
+    def add(self, areas: np.ndarray, truth: np.ndarray, predicted: np.ndarray, confidence: np.ndarray) -> None:
+        """Each point has its area's key, and a truth and a prediction of 0 or more."""
+        keys, places = np.unique(areas, return_inverse=True)
+        codes, counts = np.unique((places * MAX_CLASSES + truth) * MAX_CLASSES + predicted, return_counts=True)
+        for code, count in zip(codes.tolist(), counts.tolist(), strict=True):
+            place, pair = divmod(code, MAX_CLASSES**2)
+            self._pairs[int(keys[place])][divmod(pair, MAX_CLASSES)] += count
+        bins = places * _BINS + (confidence * _BINS).astype(int).clip(0, _BINS - 1)
+        sums = np.bincount(bins, confidence - (truth == predicted), len(keys) * _BINS).reshape(-1, _BINS)
+        for key, own in zip(keys.tolist(), sums, strict=True):
+            self._overconfidence[key] += own
+
+    def tallies(self) -> list[Tally]:
+        return [Tally(None, dict(pairs), self._overconfidence[key]) for key, pairs in sorted(self._pairs.items())]
+
+
+def scene_scores(tallies: list[Tally], names: Sequence[str]) -> Scores:
+    """Each class's IoU over all points, and their mean. The interval comes from drawing the areas again at random."""
+    scores, counts = _common_scores(tallies, names)
+    class_iou = {names[number]: _iou(*own) for number, own in counts.items()}
+    scores |= {"points": sum(true for _, true, _ in counts.values()), "miou": fmean(class_iou.values() or [0])}
+    if len(tallies) >= _FEWEST_AREAS:
+        by_area = (_class_counts(one.pairs) for one in tallies)
+        table = np.array([[own.get(number, [0, 0, 0]) for number in counts] for own in by_area], float)
+        draws = np.random.default_rng(0).multinomial(len(table), np.full(len(table), 1 / len(table)), _RESAMPLINGS)
+        right, true, predicted = np.tensordot(draws, table, 1).T
+        unions = true + predicted - right
+        means = (right / unions.clip(1)).sum(0) / (unions > 0).sum(0).clip(1)
+        scores["miou_interval"] = np.quantile(means, [0.025, 0.975]).tolist()
+    return scores | {"class_iou": class_iou}

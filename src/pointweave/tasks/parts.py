@@ -16,8 +16,8 @@ from pointweave.io import Cloud, write
 from pointweave.report.records import Case
 from pointweave.sampling.objects import EveryPoint
 from pointweave.tasks import metrics
+from pointweave.tasks.objects import Defaults, ObjectTask
 from pointweave.tasks.results import Prediction
-from pointweave.tasks.task import Defaults, Task
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,10 +37,11 @@ class PartPrediction(Prediction):
         write(path, self.cloud, self.labels, sealed(self.confidence, self._checksum), colour=colour)
 
 
-class Segmentation(Task):
+class Segmentation(ObjectTask):
     name = "segmentation"
     headlines = "instance_miou", "class_miou"
     defaults = Defaults(batch_size=8, draws=16_000, fine_tuning=1, growth=1, dropout=0.5, estimate_normals=True)
+    per_point = True
     sampler = EveryPoint()
     vocabulary_of = staticmethod(part_vocabulary)
 

@@ -3,24 +3,20 @@
 import time
 from bisect import bisect
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import torch
 
-from pointweave.data.samples import Store
 from pointweave.errors import PointweaveError
 from pointweave.inference.devices import free_memory
-from pointweave.training.batches import Batches
 from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.plan import Plan
 from pointweave.training.processes import Processes
-from pointweave.training.validation import validate
 
 _MOST_EPOCHS = 100_000
 _PROBE_POINTS = 512
-_SURELY_FITS = 50_000  # Points in a step.
+_SURELY_FITS = 70_000  # Points in a step.
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -37,19 +33,19 @@ def _seconds(work: Callable[[], object]) -> float:
 class Timing:
     """How fast this process trains, at the run's least and greatest point count, and scores."""
 
-    def __init__(self, plan: Plan, store: Store, processes: Processes) -> None:
+    def __init__(self, plan: Plan, processes: Processes) -> None:
         self._plan, self._processes = plan, processes.size
-        few = plan.training[: len(plan.training) // plan.steps_per_epoch]
-        trial = replace(plan, training=few, validation=few[:4], steps_per_epoch=1)
+        trial = plan.trial(plan.clouds_per_step)
         learner = Learner(trial)
-        batches = Batches(trial, store, processes.rank, processes.size)
+        batches = trial.batches(processes.rank, processes.size)
 
         def step(points: int) -> float:
             return float(learner.step(batches.draw(0, points), 0))
 
         self._sizes = sorted({plan.lasting(_MOST_EPOCHS).points_in(1), plan.card.preprocessing.points})
         self._steps = [_seconds(partial(step, size)) for size in self._sizes]
-        self.scoring = _seconds(partial(validate, learner.result, trial, store, Processes(plan.device))) / len(few[:4])
+        validate = partial(trial.validate, learner.result, Processes(plan.device))
+        self.scoring = _seconds(validate) / len(trial.validation) if trial.validation else 0.0
 
     def seconds(self, epochs: int) -> float:
         run = self._plan.lasting(epochs)
@@ -60,21 +56,21 @@ class Timing:
         return float(training + scored * self.scoring)
 
 
-def epochs_within(deadline: float, plan: Plan, store: Store, processes: Processes) -> int:
+def epochs_within(deadline: float, plan: Plan, processes: Processes) -> int:
     """`deadline` is on the monotonic clock. The slowest process decides."""
-    timing = Timing(plan, store, processes)
+    timing = Timing(plan, processes)
     epochs = bisect(range(1, _MOST_EPOCHS), deadline - time.monotonic(), key=timing.seconds)
     return min(processes.gather(epochs))
 
 
-def check_memory(plan: Plan, store: Store, processes: int) -> None:
+def check_memory(plan: Plan, processes: int) -> None:
     """Linux kills a process that runs out, without a word. So refuse a step whose saved tensors alone cannot fit."""
-    points = -(-len(plan.training) // plan.steps_per_epoch) * plan.card.preprocessing.points
+    points = plan.clouds_per_step * plan.card.preprocessing.points
     if plan.device.type != "cpu" or points < _SURELY_FITS:
         return
-    trial = replace(plan, training=plan.training[:2], steps_per_epoch=1)
+    trial = plan.trial(2)
     learner = Learner(trial)
-    batches = Batches(trial, store, 0, 1)
+    batches = trial.batches()
 
     def saved_bytes(size: int) -> int:
         storages = {}

@@ -15,8 +15,7 @@ from torch import Tensor
 from pointweave.config import Recipe
 from pointweave.config.terms import FORMAT_VERSION
 from pointweave.data.bad_files import report_bad_files
-from pointweave.data.dataset import Data, Dataset, open_dataset
-from pointweave.data.samples import Store
+from pointweave.data.dataset import Data, open_dataset
 from pointweave.errors import PointweaveError
 from pointweave.inference.devices import choose_device, explaining_memory, seed_device
 from pointweave.models.checkpoint import Checkpoint, read_checkpoint
@@ -24,18 +23,15 @@ from pointweave.report.records import Report
 from pointweave.terminal import progress_bar, say
 from pointweave.training.cost import Timing, check_memory, epochs_within
 from pointweave.training.curves import Curves
-from pointweave.training.dividing import learnt_by
-from pointweave.training.format_1 import migrate
 from pointweave.training.inheriting import settle_network
 from pointweave.training.learner import MEMORY_REMEDY, Learner
-from pointweave.training.loop import Loop
-from pointweave.training.messages import describe, describe_epoch
-from pointweave.training.plan import Plan, make_plan
+from pointweave.training.loop import Loop, lower_bound
+from pointweave.training.messages import describe_epoch
+from pointweave.training.plan import Plan
+from pointweave.training.planning import Found, make_plan, survey
 from pointweave.training.processes import Processes, find_processes
 from pointweave.training.run import Run
 from pointweave.training.state import Progress, check_same_run, resumed_recipe
-from pointweave.training.survey import Survey, survey
-from pointweave.training.validation import lower_bound, validate
 
 
 @dataclass(frozen=True)
@@ -45,50 +41,55 @@ class TrainingJob:
     device: str | None = None
     skip_bad: bool = False
     progress: bool = True
+    temp_dir: Path | None = None
 
     @contextmanager
-    def planned(
-        self, asked: Recipe, processes: Processes, saved: Progress | None = None
-    ) -> Iterator[tuple[Plan, Dataset, Store]]:
+    def planned(self, asked: Recipe, processes: Processes, saved: Progress | None = None) -> Iterator[Plan]:
         began = time.monotonic()
         asked, start = settle_network(asked)
         with ExitStack() as stack, explaining_memory(MEMORY_REMEDY), torch.enable_grad(), _own_random(processes.device):
             found = processes.leaders_first(lambda: self._load(asked, start, saved, stack, processes.leads))
-            dataset, store, samples = found.dataset, found.store, found.samples
-            if len(set(processes.gather(tuple(dataset.relative_name(sample.entry) for sample in samples)))) > 1:
+            dataset = found.dataset
+            if len(set(processes.gather(tuple(dataset.relative_name(one.entry) for one in found.samples)))) > 1:
                 raise PointweaveError(f"{dataset.root}: does not hold the same usable files on every machine")
-            if saved and saved.format_version == 1:
-                migrate(saved, found.recipe, samples, dataset, learnt_by(start))
             with _quiet(not processes.leads):
-                plan = make_plan(found, start, saved.held_out if saved else None, processes.device, processes.size)
-            check_memory(plan, store, processes.size)
+                plan = make_plan(found, start, saved, processes.device, processes.size)
+            check_memory(plan, processes.size)
             if asked.time and not asked.epochs:
-                epochs = epochs_within(began + 60 * asked.time, plan, store, processes)
+                epochs = epochs_within(began + 60 * asked.time, plan, processes)
                 if not epochs and processes.leads:
                     say(f"Warning: one epoch takes longer than --time {asked.time:g}. Fewer --points would be faster.")
                 plan = plan.lasting(max(epochs, 1))
-            yield plan, dataset, store
+            yield plan
 
     def _load(
         self, asked: Recipe, start: Checkpoint | None, saved: Progress | None, stack: ExitStack, speaks: bool
-    ) -> Survey:
+    ) -> Found:
         with _quiet(not speaks):
             dataset = open_dataset(self.data, progress=self.progress and speaks)
-            found = survey(asked, dataset, start, saved.label_ids if saved else None, stack, self.progress and speaks)
+            found = survey(
+                asked,
+                dataset,
+                start,
+                saved.label_ids if saved else None,
+                stack,
+                self.progress and speaks,
+                self.temp_dir,
+            )
         if speaks:
             report_bad_files(found.problems, skip=self.skip_bad and bool(found.samples))
         return found
 
     def task(self) -> str:
         asked = Recipe.of(**self.settings).changed(time=None)
-        with self.planned(asked, Processes(choose_device(self.device))) as (plan, _, _):
+        with self.planned(asked, Processes(choose_device(self.device))) as plan:
             return plan.task.name
 
     def estimate(self) -> tuple[float, float]:
         """The seconds that training would take, and then scoring one cloud."""
         processes = Processes(choose_device(self.device))
-        with self.planned(Recipe.of(**self.settings), processes) as (plan, _, store):
-            timing = Timing(plan, store, processes)
+        with self.planned(Recipe.of(**self.settings), processes) as plan:
+            timing = Timing(plan, processes)
             return timing.seconds(plan.recipe.epochs), timing.scoring
 
     def train(self, out: str, *, resume: bool, overwrite: bool, tensorboard: bool) -> Checkpoint:
@@ -100,26 +101,25 @@ class TrainingJob:
         with closing(run), closing(curves) if curves else nullcontext(), processes.explaining_loss():
             saved, tensors = processes.by_leader(lambda: run.claim(resume=resume, overwrite=overwrite))
             asked = resumed_recipe(asked, saved) if saved else asked
-            with self.planned(asked, processes, saved) as (plan, dataset, store):
-                fresh = _fresh_progress(plan, dataset, store)
+            with self.planned(asked, processes, saved) as plan:
+                fresh = Progress(recipe=plan.card.recipe, steps_per_epoch=plan.steps_per_epoch, **plan.facts())
                 check_same_run(progress := saved or fresh, fresh)
                 if progress.format_version == 1 and not progress.finished:
-                    _renew(progress, fresh, plan, store, processes, run)
+                    _renew(progress, fresh, plan, processes, run)
                 if not progress.finished:
-                    self._fit(plan, store, processes, run, progress, tensors, curves)
+                    self._fit(plan, processes, run, progress, tensors, curves)
                 elif self.progress and processes.leads:
                     say(f"{out}: this run has finished already.")
                 best = processes.by_leader(lambda: read_checkpoint(run.model))
                 best.network.to(plan.device)
                 if not progress.finished:
-                    report = _report(best, plan, store, processes, progress, dataset)
+                    report = _report(best, plan, processes, progress)
                     processes.by_leader(lambda: run.finish(progress, report))
                 return best
 
     def _fit(
         self,
         plan: Plan,
-        store: Store,
         processes: Processes,
         run: Run,
         progress: Progress,
@@ -128,7 +128,7 @@ class TrainingJob:
     ) -> None:
         speaks = self.progress and processes.leads
         if speaks:
-            say(describe(plan, processes.size))
+            say(plan.describe())
             if progress.step:
                 say(f"Resuming after step {progress.step:,} of {plan.steps:,}.")
         seed_device(torch.device("cpu"), plan.recipe.seed)
@@ -145,29 +145,19 @@ class TrainingJob:
                 if speaks and plan.validates_after(len(progress.history)):
                     say(describe_epoch(plan, progress.history, is_best))
 
-            Loop(plan, store, processes, run, learner, progress).run(lambda: bar.advance(steps), after_epoch)
+            Loop(plan, processes, run, learner, progress).run(lambda: bar.advance(steps), after_epoch)
 
 
 def _quiet(is_quiet: bool) -> AbstractContextManager[None]:
     return warnings.catch_warnings(action="ignore") if is_quiet else nullcontext()
 
 
-def _fresh_progress(plan: Plan, dataset: Dataset, store: Store) -> Progress:
-    return Progress(
-        recipe=plan.card.recipe,
-        files={dataset.relative_name(sample.entry): sample.checksum for sample in plan.training + plan.validation},
-        held_out=[dataset.relative_name(sample.entry) for sample in plan.validation],
-        label_ids=store.settings.model_dump(include={"las_classes", "aliases"}),
-        steps_per_epoch=plan.steps_per_epoch,
-    )
-
-
-def _renew(progress: Progress, fresh: Progress, plan: Plan, store: Store, processes: Processes, run: Run) -> None:
+def _renew(progress: Progress, fresh: Progress, plan: Plan, processes: Processes, run: Run) -> None:
     """A run of format 1 scored its model by other rules. Later epochs are measured against it by today's."""
     progress.format_version, progress.recipe = FORMAT_VERSION, fresh.recipe
     if progress.best:
         model = processes.by_leader(lambda: read_checkpoint(run.model))
-        scores = validate(model.network.to(plan.device), replace(plan, card=model.card), store, processes).scores
+        scores = replace(plan, card=model.card).validate(model.network.to(plan.device), processes).scores
         progress.best = progress.best[0], lower_bound(scores, plan.task)
 
 
@@ -176,11 +166,11 @@ def _own_random(device: torch.device) -> AbstractContextManager[None]:
     return torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
 
 
-def _report(
-    best: Checkpoint, plan: Plan, store: Store, processes: Processes, progress: Progress, dataset: Dataset
-) -> Report:
-    scores, _, worst, files = validate(best.network, plan, store, processes, best.card.temperature)
+def _report(best: Checkpoint, plan: Plan, processes: Processes, progress: Progress) -> Report:
+    scores, _, worst, files = plan.validate(best.network, processes, best.card.temperature, draw=True)
+    dataset = plan.dataset
+    held = "areas" if plan.task.name == "scene" else "clouds"
     worst = [replace(case, name=os.path.relpath(case.name, dataset.root)) for case in worst]
     files = [replace(row, file=os.path.relpath(row.file, dataset.root)) for row in files]
-    source = "The validation clouds, which chose the checkpoint" if scores else "No clouds were held out"
+    source = f"The validation {held}, which chose the checkpoint" if scores else f"No {held} were held out"
     return Report(dataset.name, best.card, source, scores, progress.history, worst, files)

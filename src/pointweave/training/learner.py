@@ -14,9 +14,8 @@ from pointweave.inference.devices import autocast, explaining_memory
 from pointweave.layers.dense import Dropout
 from pointweave.layers.norm import Norm
 from pointweave.models.network import Heads, heads_of
-from pointweave.training.batches import Batch
 from pointweave.training.optimizer import make_optimizers
-from pointweave.training.plan import Plan
+from pointweave.training.plan import Batch, Plan
 from pointweave.training.replay import Replay
 from pointweave.training.schedule import rate_factor
 from pointweave.training.small_batches import FEWEST_CLOUDS, keep_recent_rows
@@ -61,7 +60,7 @@ class Learner:
         self._average = deepcopy(self._network) if plan.recipe.average else None
         self._averages, self._latest = _floats_of(self.result), _floats_of(self._network)
         is_small = plan.recipe.batch_size < FEWEST_CLOUDS * plan.processes
-        self._recent = keep_recent_rows(self._network, plan.task.sampler.per_point) if is_small else []
+        self._recent = keep_recent_rows(self._network, plan.task.per_point) if is_small else []
         self._optimizers = make_optimizers(self._network, plan.recipe)
         self._peaks = [group["lr"] for group in self._groups()]
         self._scaler = torch.GradScaler(plan.device.type, enabled=plan.recipe.precision == "fp16")

@@ -4,15 +4,13 @@ import time
 from collections.abc import Callable
 from statistics import fmean
 
-import numpy as np
 import torch
 
-from pointweave.data.samples import Store
-from pointweave.data.splits import fingerprints_of
+from pointweave.config.terms import Scores
 from pointweave.errors import PointweaveError
 from pointweave.models.checkpoint import Checkpoint
+from pointweave.tasks import Task
 from pointweave.terminal import say
-from pointweave.training.batches import Batches
 from pointweave.training.learner import Learner
 from pointweave.training.plan import Plan
 from pointweave.training.processes import Processes
@@ -20,10 +18,14 @@ from pointweave.training.run import Run
 from pointweave.training.schedule import rate_factor
 from pointweave.training.signals import handling_stops, stop
 from pointweave.training.state import Progress
-from pointweave.training.validation import lower_bound, validate
 
 _SAVING_SHARE = 0.01  # Of the time, at most, goes into saving the state.
 _SAVING_INTERVAL = 30.0  # Seconds, at least.
+
+
+def lower_bound(scores: Scores, task: Task) -> float:
+    """The least that the mean of the headline scores may truly be."""
+    return fmean(scores.get(f"{name}_interval", [0])[0] for name in task.headlines)
 
 
 class Loop:
@@ -32,13 +34,11 @@ class Loop:
     The best score would often be luck where validation clouds are few, and later epochs have learnt more.
     """
 
-    def __init__(
-        self, plan: Plan, store: Store, processes: Processes, run: Run, learner: Learner, progress: Progress
-    ) -> None:
-        self._plan, self._store, self._processes = plan, store, processes
+    def __init__(self, plan: Plan, processes: Processes, run: Run, learner: Learner, progress: Progress) -> None:
+        self._plan, self._processes = plan, processes
         self._run, self._learner, self._progress = run, learner, progress
         self._start = progress.model_copy(update={"history": []})
-        self._batches = Batches(plan, store, processes.rank, processes.size)
+        self._batches = plan.batches(processes.rank, processes.size)
         self._loss = torch.tensor(progress.loss, device=plan.device)
         self._signal = 0
         self._save_at = time.monotonic() + _SAVING_INTERVAL
@@ -100,19 +100,14 @@ class Loop:
         plan = self._plan.at(epoch)
         network = self._learner.result
         self._processes.align(network)
-        scores, temperature, *_ = validate(network, plan, self._store, self._processes)
+        scores, temperature, *_ = plan.validate(network, self._processes)
         scores.pop("calibration_error", None)  # It is of the network before calibration.
         headlines = {f"val_{name}": scores[name] for name in plan.task.headlines if scores}
         points = plan.card.preprocessing.points
         bar = self._progress.best or (0, 0)
         if is_best := (points, fmean(headlines.values() or [0])) >= bar:  # More points always win.
             card = plan.card.changed(temperature=temperature, scores={"epoch": epoch, "validation": scores})
-            trained, validated = (
-                fingerprints_of(own, plan.recipe.rotation) for own in (plan.training, plan.validation)
-            )
-            if plan.start:
-                trained = np.unique(np.concatenate([trained, plan.start.trained_on]), axis=0)
-            checkpoint = Checkpoint(card, network, trained, validated)
+            checkpoint = Checkpoint(card, network, *plan.fingerprints())
             self._processes.by_leader(lambda: self._run.save_model(checkpoint, self._start))
             self._progress.best = max(bar, (points, lower_bound(scores, plan.task)))
         return headlines, is_best

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pointweave.inference.devices import free_memory
-from pointweave.training.batches import Batch
+from pointweave.training.plan import Batch
 
 Step = Callable[[Batch], Tensor]
 _REHEARSALS = 2  # Kernels compile and optimisers make their state in these, which a graph must not repeat.

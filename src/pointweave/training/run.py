@@ -20,7 +20,7 @@ from pointweave.io.atomic import atomic_path
 from pointweave.models.checkpoint import PROGRESS, Checkpoint, checksum_of, storable, write_checkpoint
 from pointweave.report.page import write_report
 from pointweave.report.records import Report
-from pointweave.training.format_1 import with_new_fields
+from pointweave.training.objects.format_1 import with_new_fields
 from pointweave.training.run_files import RUN_FILES, foreign_files
 from pointweave.training.state import Progress
 

@@ -77,7 +77,7 @@ def predicted(predictor: Predictor, rows: np.ndarray, category: int) -> np.ndarr
     columns: dict[str, Any] = dict(zip(names, features, strict=True))
     one = open_input(Cloud(points, **columns), predictor, categories[category] if categories else None)
     [(_, probabilities)] = predictor.run([one])
-    if not predictor.task.sampler.per_point:
+    if not predictor.task.per_point:
         return probabilities.numpy()
     answer = torch.zeros(len(points), probabilities.shape[1])
     for some, values in to_points(probabilities, one.subset, one.placed):

@@ -145,7 +145,7 @@ def build_graph(checkpoint: Checkpoint) -> bytes:
     """The bytes of the ONNX file."""
     card = checkpoint.card
     predictor = Predictor.of(checkpoint.card, checkpoint.network)
-    per_point = predictor.task.sampler.per_point
+    per_point = predictor.task.per_point
     categories = predictor.task.categories
     text = _CLOUDS.format(
         ir_version=_IR_VERSION,

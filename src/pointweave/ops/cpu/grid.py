@@ -8,16 +8,17 @@ import torch
 from torch import Tensor
 
 from pointweave.ops import reference
-from pointweave.ops.cpu.runtime import Array, allocator, helper, kernel, lengths_of
+from pointweave.ops.checks import check_indices
+from pointweave.ops.cpu.runtime import Array, allocator, helper, kernel, lean_kernel, lengths_of
 from pointweave.ops.cpu.threads import launch
 from pointweave.ops.records import Voxels
 from pointweave.ops.reference import VOXEL_STEPS
 
-_MOST_KEYS = 2.0**53  # Keys are worked out in float64.
+MOST_KEYS = 2.0**53  # Keys are worked out in float64.
 _DIGIT_BITS = 11  # The sort writes to a place for each digit at once, and those must stay in cache.
 
 
-class _Keyed(NamedTuple):
+class Keyed(NamedTuple):
     keys: Array
     rows: Array  # The point that has each key.
 
@@ -37,7 +38,7 @@ def _is_finite(points: Array, row: int) -> bool:
 
 
 @helper
-def _bound(points: Array, size: float, corner: Array, extent: Array) -> None:
+def bound(points: Array, size: float, corner: Array, extent: Array) -> None:
     """Fill in the box of the occupied voxels: its lowest corner, and its voxels along each axis."""
     for axis in range(3):
         low, high = np.inf, -np.inf
@@ -49,7 +50,7 @@ def _bound(points: Array, size: float, corner: Array, extent: Array) -> None:
 
 
 @helper
-def _pack(points: Array, size: float, corner: Array, extent: Array, out: _Keyed) -> int:
+def pack_keys(points: Array, size: float, corner: Array, extent: Array, out: Keyed) -> int:
     """Give each finite point a key, and count those."""
     count = 0
     for row in range(len(points)):
@@ -63,7 +64,7 @@ def _pack(points: Array, size: float, corner: Array, extent: Array, out: _Keyed)
 
 
 @helper
-def _sort_by_digit(source: _Keyed, shift: int, places: Array, target: _Keyed) -> None:
+def _sort_by_digit(source: Keyed, shift: int, places: Array, target: Keyed) -> None:
     mask = len(places) - 1
     for digit in range(len(places)):
         places[digit] = 0
@@ -80,15 +81,15 @@ def _sort_by_digit(source: _Keyed, shift: int, places: Array, target: _Keyed) ->
 
 
 @allocator
-def _make_keyed(count: int) -> _Keyed:
-    return _Keyed(np.empty(count, np.int64), np.empty(count, np.int32))
+def make_keyed(count: int) -> Keyed:
+    return Keyed(np.empty(count, np.int64), np.empty(count, np.int32))
 
 
 @allocator
-def _sorted(keyed: _Keyed, bits: int) -> _Keyed:
+def sort_keys(keyed: Keyed, bits: int) -> Keyed:
     passes = -(-bits // _DIGIT_BITS)
     width = -(-bits // passes)
-    spare = _make_keyed(len(keyed.keys))
+    spare = make_keyed(len(keyed.keys))
     places = np.empty(1 << width, np.int32)
     for shift in range(0, bits, width):
         _sort_by_digit(keyed, shift, places, spare)
@@ -103,7 +104,7 @@ def _steps_in_voxel(coordinate: float, size: float) -> int:
 
 
 @helper
-def _average(points: Array, size: float, keyed: _Keyed, means: Array, counts: Array, indices: Array) -> int:
+def _average(points: Array, size: float, keyed: Keyed, means: Array, counts: Array, indices: Array) -> int:
     """Make a voxel of each run of equal keys, and count the voxels."""
     keys, rows = keyed
     voxel = count = x = y = z = 0
@@ -129,13 +130,13 @@ def _subsample(start: int, stop: int, points: Array, lengths: Array, size: float
     corner, extent = np.empty(3), np.empty(3)
     for cloud in range(start, stop):
         own = points[cloud][: lengths[cloud]]
-        _bound(own, size, corner, extent)
+        bound(own, size, corner, extent)
         keys = extent[0] * extent[1] * extent[2]
-        if not keys < _MOST_KEYS:
+        if not keys < MOST_KEYS:
             return False
-        keyed = _make_keyed(len(own))
-        count = _pack(own, size, corner, extent, keyed)
-        keyed = _sorted(_Keyed(keyed.keys[:count], keyed.rows[:count]), int(math.log2(keys)) + 1)
+        keyed = make_keyed(len(own))
+        count = pack_keys(own, size, corner, extent, keyed)
+        keyed = sort_keys(Keyed(keyed.keys[:count], keyed.rows[:count]), int(math.log2(keys)) + 1)
         out.lengths[cloud] = _average(own, size, keyed, out.points[cloud], out.counts[cloud], out.indices[cloud])
     return True
 
@@ -152,3 +153,23 @@ def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -
     if all(launch(_subsample, len(array), array, lengths_of(points, lengths), size, out)):
         return Voxels(*map(torch.from_numpy, out))
     return reference.grid_subsample(points, size, lengths)
+
+
+@lean_kernel
+def _add_to_voxels(start: int, stop: int, features: Array, indices: Array, sums: Array) -> None:
+    for cloud in range(start, stop):
+        for row in range(features.shape[1]):
+            voxel = indices[cloud, row]
+            if voxel >= 0:
+                for channel in range(features.shape[2]):
+                    sums[cloud, voxel, channel] += np.float64(features[cloud, row, channel])
+
+
+def pool_voxels(features: Tensor, voxels: Voxels, reduce: str) -> Tensor:
+    """Only the mean of what needs no gradient has a kernel. It adds in float64, so that order leaves no trace."""
+    if reduce != "mean" or features.requires_grad or torch.compiler.is_compiling():
+        return reference.pool_voxels(features, voxels, reduce)
+    check_indices(voxels.indices + 1, voxels.counts.shape[1] + 1)
+    sums = np.zeros((*voxels.counts.shape, features.shape[2]))
+    launch(_add_to_voxels, len(sums), features, voxels.indices, sums)
+    return torch.from_numpy(sums).div_(voxels.counts.clamp_min(1)[..., None]).to(features.dtype)

@@ -21,7 +21,7 @@ _STRIP = BLOCK // 2
 
 
 @helper
-def _squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any:
+def squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any:
     dx, dy, dz = axes[0, c] - x, axes[1, c] - y, axes[2, c] - z
     return where(inside(c), dx * dx + dy * dy + dz * dz, np.inf)
 
@@ -33,7 +33,7 @@ def _scan_space(
     for row in range(len(query)):
         x, y, z = query[row, 0], query[row, 1], query[row, 2]
         for lane in range(0, len(distances), LANES):
-            distances[at(lane, lane + LANES)] = _squared_distances(axes, at(lane, axes.shape[1]), x, y, z)
+            distances[at(lane, lane + LANES)] = squared_distances(axes, at(lane, axes.shape[1]), x, y, z)
         select(distances, limit, workspace, out[row][: axes.shape[1]])
 
 
@@ -151,7 +151,7 @@ def _descend(
                 depth += 2
                 continue
             for lane in range(nodes[node, START], nodes[node, STOP], LANES):
-                found[at(0, LANES)] = distances = _squared_distances(axes, at(lane, nodes[node, STOP]), x, y, z)
+                found[at(0, LANES)] = distances = squared_distances(axes, at(lane, nodes[node, STOP]), x, y, z)
                 nearer = bits(distances < nearest[k - 1])
                 while nearer:
                     i = lowest_bit(nearer)

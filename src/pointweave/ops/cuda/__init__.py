@@ -14,9 +14,12 @@ from pointweave.ops.reference import (
     linear,
     mix_edges,
     moments,
+    neighbourhoods,
     pool_edge_layer,
     pool_encoded_edges,
     pool_linear,
+    pool_voxels,
+    spread,
 )
 
 __all__ = [
@@ -32,8 +35,11 @@ __all__ = [
     "linear",
     "mix_edges",
     "moments",
+    "neighbourhoods",
     "pool_edge_layer",
     "pool_edges",
     "pool_encoded_edges",
     "pool_linear",
+    "pool_voxels",
+    "spread",
 ]

@@ -10,7 +10,8 @@ from laspy.vlrs.vlrlist import VLRList
 
 from pointweave.io import names, words
 from pointweave.io.formats.las.extras import declare_no_ranges, values_of
-from pointweave.io.formats.las.reading import CODEC, WORDS_RECORD
+from pointweave.io.formats.las.reading import OUR_RECORDS, WORDS_RECORD
+from pointweave.io.formats.las.records import CODEC
 from pointweave.io.table import Columns, Table, fits, flattened, narrowed
 
 _LONGEST_RECORD = 65535
@@ -121,14 +122,20 @@ def _placed(points: np.ndarray, *, in_degrees: bool) -> laspy.LasData:
     return las
 
 
-def _header_for(source: laspy.LasData, columns: Columns, notes: list[str]) -> laspy.LasHeader:
-    header = copy.deepcopy(source.header)
-    # COPC's index would no longer match the file.
-    header.vlrs[:] = [record for record in header.vlrs if record.user_id not in ("copc", WORDS_RECORD)]
+def copy_of_header(source: laspy.LasHeader) -> laspy.LasHeader:
+    """Less COPC's index, which would no longer match the file."""
+    header = copy.deepcopy(source)
+    header.vlrs[:] = [record for record in header.vlrs if record.user_id != "copc"]
     header.evlrs = VLRList(record for record in header.evlrs or [] if record.user_id != "copc")
+    return header
+
+
+def _header_for(source: laspy.LasData, columns: Columns, notes: list[str]) -> laspy.LasHeader:
+    header = copy_of_header(source.header)
+    header.vlrs[:] = [record for record in header.vlrs if record.user_id != OUR_RECORDS]
     text = "\n".join(notes).encode()
     for start in range(0, len(text), _LONGEST_RECORD):
-        header.vlrs.append(laspy.VLR(WORDS_RECORD, 1, "The words behind ids", text[start : start + _LONGEST_RECORD]))
+        header.vlrs.append(laspy.VLR(*WORDS_RECORD, "The words behind ids", text[start : start + _LONGEST_RECORD]))
     format_id = header.point_format.id
     point_format = laspy.PointFormat(_WITH_COLOUR.get(format_id, format_id) if "red" in columns else format_id)
     point_format.dimensions.extend(header.point_format.extra_dimensions)

@@ -2,17 +2,19 @@
 
 import glob
 import os
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from itertools import chain, count
+from contextlib import contextmanager, suppress
+from itertools import chain, count, takewhile
 from pathlib import Path
+
+from filelock import BaseFileLock, FileLock, Timeout
 
 from pointweave.config.terms import OUTPUT_MARK, OUTPUT_NAME
 from pointweave.data.folders import find_clouds
 from pointweave.data.seal import is_output
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io import output_suffix
+from pointweave.io.atomic import name_mark
 from pointweave.terminal import say
 
 
@@ -22,10 +24,10 @@ def _matches(path: Path) -> list[Path]:
     return sorted(map(Path, found)) or [path]
 
 
-def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], list[PointweaveError]]:
-    """Each input file, with its path below the folder that it was found in."""
+def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], dict[Path, PointweaveError]]:
+    """Each input file, with its path below the folder that it was found in. Then the folders that gave none."""
     files = {}
-    problems = []
+    problems = {}
     for path in chain.from_iterable(map(_matches, paths)):
         if not path.is_dir():
             files[path] = Path(path.name)
@@ -33,7 +35,7 @@ def find_files(paths: tuple[Path, ...], out: Path) -> tuple[dict[Path, Path], li
         try:
             found = [file.relative_to(path) for file in find_clouds(path)]
         except PointweaveError as error:
-            problems.append(error)
+            problems[path] = error
             continue
         # Earlier outputs inside the folder are not inputs.
         folder = path.resolve()
@@ -57,36 +59,56 @@ class Outputs:
     def _key(path: Path) -> str:
         return os.path.realpath(path).casefold()  # Some file systems ignore case.
 
+    def suffix_for(self, file: Path) -> str:
+        return self._suffix or output_suffix(file)
+
+    def tidy(self, path: Path) -> None:
+        """Remove the lock that a command which was killed has left beside its finished output."""
+        if _lock_file(path).exists():
+            with suppress(Timeout, OSError):
+                _let_go(FileLock(_lock_file(path), timeout=0).acquire().lock)
+
+    def existing(self, file: Path) -> Iterator[Path]:
+        """The files that may be earlier outputs for this input."""
+        return takewhile(os.path.lexists, self._names(file))
+
     @contextmanager
     def claim(self, file: Path) -> Iterator[Path]:
-        """The name for a file's output. A hidden file holds it against other commands until the block ends."""
-        base = self._folder / self._inputs[file]
-        suffix = self._suffix or output_suffix(file)
-        names = (base.with_name(f"{base.stem}{OUTPUT_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
-        with blaming(base.parent):
-            base.parent.mkdir(parents=True, exist_ok=True)
-            path = next(filter(self._take, names))
+        """The name for a file's output. A lock holds it against other commands until the block ends, or this one."""
+        with blaming(folder := (self._folder / self._inputs[file]).parent):
+            folder.mkdir(parents=True, exist_ok=True)
+            path, hold = next((path, hold) for path in self._names(file) if (hold := self._take(path)))
         try:
             yield path
         finally:
-            _hold_for(path).unlink(missing_ok=True)
+            _let_go(hold)
 
-    def _take(self, path: Path) -> bool:
+    def _names(self, file: Path) -> Iterator[Path]:
+        base, suffix = self._folder / self._inputs[file], self.suffix_for(file)
+        return (base.with_name(f"{base.stem}{OUTPUT_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
+
+    def _take(self, path: Path) -> FileLock | None:
         if self._key(path) in self._taken:
-            return False
+            return None
+        hold = FileLock(_lock_file(path), timeout=0, thread_local=False)
         try:
-            _hold_for(path).touch(exist_ok=False)
-        except FileExistsError:
-            return False
+            hold.acquire()
+        except Timeout:
+            return None
         if os.path.lexists(path) and not (self._overwrite and is_output(path)):
-            _hold_for(path).unlink()
+            _let_go(hold)
             if self._overwrite:
                 say(f"Kept {path}, which is not as predict wrote it.")
-            return False
+            return None
         self._taken.add(self._key(path))
-        return True
+        return hold
 
 
-def _hold_for(path: Path) -> Path:
-    """Not named after the file, whose name may already be as long as a name can be."""
-    return path.with_name(f".{zlib.crc32(os.fsencode(path.name.casefold())):08x}.taken")
+def _lock_file(path: Path) -> Path:
+    return path.with_name(f".{name_mark(path)}.taken")
+
+
+def _let_go(hold: BaseFileLock) -> None:
+    with suppress(OSError):
+        Path(hold.lock_file).unlink()
+    hold.release()

@@ -1,39 +1,31 @@
 """Scoring a network on the validation samples, and calibrating its confidence on them."""
 
-from statistics import fmean
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import torch
 from torch import nn
 
-from pointweave.config.terms import Scores
-from pointweave.data.samples import Sample, Store
+from pointweave.data.samples import Sample
 from pointweave.evaluation.calibration import fit_temperature
 from pointweave.evaluation.scoring import Example, Scorer
 from pointweave.inference.predictor import Predictor
-from pointweave.report.records import Case, FileRow, keep_worst
+from pointweave.report.records import Case, keep_worst
 from pointweave.sampling.objects import Placed
-from pointweave.tasks import Task
-from pointweave.training.plan import Plan
+from pointweave.training.plan import Validated
 from pointweave.training.processes import Processes
+
+if TYPE_CHECKING:
+    from pointweave.training.objects.plan import ObjectPlan
 
 _CALIBRATION_VALUES = 400_000  # Probabilities to fit on, or more if each cloud is to give a row.
 
 
-class Validated(NamedTuple):
-    scores: Scores
-    temperature: float
-    worst: list[Case]
-    files: list[FileRow]
-
-
-def validate(network: nn.Module, plan: Plan, store: Store, processes: Processes, temperature: float = 1.0) -> Validated:
-    """Each process takes its share of the samples, and all get the same answer."""
+def validate(network: nn.Module, plan: "ObjectPlan", processes: Processes, temperature: float = 1.0) -> Validated:
     if not plan.validation:
         return Validated({}, 1.0, [], [])
     scorer = Scorer(Predictor(network.eval(), plan.task, plan.card.preprocessing, temperature=temperature))
     rows = max(_CALIBRATION_VALUES // (len(plan.validation) * plan.task.size), 1)
-    examples = (_example(sample, plan, store) for sample in processes.part_of(plan.validation))
+    examples = (_example(sample, plan) for sample in processes.part_of(plan.validation))
     answers = [
         (probabilities.view(-1, plan.task.size)[:rows].clone(), example.subset_truth.view(-1)[:rows].clone())
         for example, probabilities in scorer.run(examples)
@@ -46,10 +38,10 @@ def validate(network: nn.Module, plan: Plan, store: Store, processes: Processes,
     return Validated(scores, temperature * fit_temperature(found, truths), worst, processes.join(scorer.files))
 
 
-def _example(sample: Sample, plan: Plan, store: Store) -> Example:
+def _example(sample: Sample, plan: "ObjectPlan") -> Example:
     task, entry = plan.task, sample.entry
-    subset, subset_labels = store.subset(sample)
-    points, labels = store.scored_points(sample)
+    subset, subset_labels = plan.store.subset(sample)
+    points, labels = plan.store.scored_points(sample)
     return Example(
         name=entry.name,
         subset=subset,
@@ -59,8 +51,3 @@ def _example(sample: Sample, plan: Plan, store: Store) -> Example:
         truth=task.target(entry.group, labels, entry.name),
         subset_truth=task.target(entry.group, subset_labels, entry.name),
     )
-
-
-def lower_bound(scores: Scores, task: Task) -> float:
-    """The least that the mean of the headline scores may truly be."""
-    return fmean(scores[f"{name}_interval"][0] for name in task.headlines) if scores else 0.0

@@ -1,26 +1,22 @@
 """The batch of each step. It depends on the seed and the step alone, so a run can resume anywhere."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from pointweave.data.samples import Sample, Store
+from pointweave.data.samples import Sample
 from pointweave.inference.devices import free_memory, seed_device
 from pointweave.sampling.augmentation import augment, mix
 from pointweave.sampling.views import to_model_units, with_normals
-from pointweave.training.plan import Plan
+from pointweave.training.plan import Batch
+
+if TYPE_CHECKING:
+    from pointweave.training.objects.plan import ObjectPlan
 
 _MEMORY_SHARE = 0.25  # Of what is free, for all processes of a machine together.
-
-
-class Batch(NamedTuple):
-    clouds: Tensor
-    targets: Tensor
-    categories: Tensor | None
-    foreign: Tensor  # The share of each cloud that comes from the one before it.
 
 
 class _Subsets(NamedTuple):
@@ -36,8 +32,8 @@ class _Subsets(NamedTuple):
 class Batches:
     """Data that fits stays on the device. Otherwise each batch is fetched from the cache, with the same result."""
 
-    def __init__(self, plan: Plan, store: Store, rank: int, processes: int) -> None:
-        self._plan, self._store = plan, store
+    def __init__(self, plan: "ObjectPlan", rank: int, processes: int) -> None:
+        self._plan = plan
         self._rank, self._processes = rank, processes
         settings = plan.card.preprocessing
         self._length = max(sample.subset_size for sample in plan.training)
@@ -49,7 +45,6 @@ class Batches:
         self._members: tuple[Tensor, ...] = ()  # Of each step in that epoch.
 
     def draw(self, step: int, points: int) -> Batch:
-        """Also seeds the device's random numbers, for dropout."""
         plan = self._plan
         epoch, place = divmod(step, plan.steps_per_epoch)
         random = np.random.default_rng([*plan.seeds, step, self._rank])
@@ -91,7 +86,7 @@ class Batches:
         sizes, targets = [], []
         points = torch.zeros(len(samples), self._length, self._width)
         for place, sample in zip(points, samples, strict=True):
-            subset, labels = self._store.subset(sample)
+            subset, labels = self._plan.store.subset(sample)
             place[: len(subset)] = with_normals(subset, self._plan.card.preprocessing)
             sizes.append(len(subset))
             targets.append(task.target(sample.entry.group, labels, sample.entry.name))

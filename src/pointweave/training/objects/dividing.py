@@ -8,22 +8,22 @@ from pointweave.data.samples import Sample
 from pointweave.data.splits import among, hold_out, split, without_copies
 from pointweave.errors import PointweaveError
 from pointweave.models.checkpoint import Checkpoint
-from pointweave.tasks import TASKS, Task, infer_task
-from pointweave.training.survey import Survey
+from pointweave.tasks import TASKS, ObjectTask, infer_task
+from pointweave.training.objects.survey import Survey
 
 
 def learnt_by(start: Checkpoint | None) -> np.ndarray:
     return start.trained_on if start else np.empty((0, WIDTH), np.float32)
 
 
-def task_of(found: Survey) -> Task:
+def task_of(found: Survey) -> ObjectTask:
     kind = TASKS[found.recipe.task] if found.recipe.task else infer_task(found.samples)
     return kind(kind.vocabulary_of(found.samples, found.dataset), found.dataset.scores_absent_parts)
 
 
 def divide(
     found: Survey, start: Checkpoint | None = None, held_out: list[str] | None = None
-) -> tuple[Task, list[Sample], list[Sample]]:
+) -> tuple[ObjectTask, list[Sample], list[Sample]]:
     """The task, and the training and validation samples. A run that is resumed has `held_out` those names already."""
     asked, dataset, samples = found.recipe, found.dataset, found.samples
     task = task_of(found)

@@ -1,22 +1,20 @@
-"""A trained model, as users hold it."""
+"""What every model can do."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, NamedTuple, TypedDict, Unpack, overload
 
+from pointweave.config import Preprocessing
 from pointweave.config.terms import Scores
-from pointweave.data.dataset import Data, open_dataset
+from pointweave.data.dataset import Data, Dataset, open_dataset
 from pointweave.errors import PointweaveError
-from pointweave.evaluation.evaluator import Evaluator
-from pointweave.inference.devices import choose_device
+from pointweave.evaluation.scoring import Scored
 from pointweave.inference.embedding import Features
-from pointweave.inference.export import export
 from pointweave.inference.export.check import Agreement
-from pointweave.inference.inputs import PathLike, Source, is_one, open_input, predict_each
-from pointweave.inference.predictor import Predictor
-from pointweave.models.checkpoint import Checkpoint, read_checkpoint, write_checkpoint
+from pointweave.inference.inputs import PathLike, Source, is_one
+from pointweave.models.checkpoint import Checkpoint, write_checkpoint
 from pointweave.report.records import Case, Report
 from pointweave.tasks.results import Prediction
 
@@ -29,16 +27,29 @@ class PredictOptions(TypedDict, total=False):
     report: PathLike | None
 
 
-class Model:
+class Passes(NamedTuple):
+    """How a model is asked to look at its input."""
+
+    category: str | None = None
+    up: str | None = None
+    points: int | None = None
+    votes: int = 1
+    multi_scale: bool = False
+
+    def settings(self, usual: Preprocessing) -> Preprocessing:
+        changes = {"up": self.up, "gltf_up": self.up, "points": self.points}
+        return usual.changed(**{name: value for name, value in changes.items() if value is not None})
+
+
+class Model(ABC):
     """A network with its classes and preprocessing. `load` and `train` return one. Threads may share it."""
 
     def __init__(self, checkpoint: Checkpoint, precision: str = "fp32") -> None:
-        self._checkpoint = checkpoint
+        self._checkpoint, self._precision = checkpoint, precision
         self.card, self.network = checkpoint.card, checkpoint.network
-        self._predictor = Predictor.of(self.card, self.network, precision)
         self.task = self.card.task
         self.classes = list(self.card.vocabulary.names)
-        self.categories = self._predictor.task.categories
+        self.categories = list(self.card.vocabulary.categories)
 
     def __repr__(self) -> str:
         return f"<Model {self.card.network} for {self.task}, {len(self.classes)} classes>"
@@ -48,7 +59,7 @@ class Model:
     @overload
     def predict(self, source: Sequence[Source], **options: Unpack[PredictOptions]) -> list[Any]: ...
     def predict(self, source: Any, **options: Unpack[PredictOptions]) -> Any:
-        """Classify or segment a file, an (N, 3) array or a `Cloud`. A list of them gives a list.
+        """Classify, segment or label a file, an (N, 3) array or a `Cloud`. A list of them gives a list.
 
         The options are those of `predict_each`.
         """
@@ -82,8 +93,7 @@ class Model:
             from pointweave.report.predictions import PredictionPage  # Most calls do without its imports.
 
             page = PredictionPage(self.card, report)
-        predictor = self._adapted(up, votes=votes, multi_scale=multi_scale)
-        for source, result in predict_each(predictor, sources, category):
+        for source, result in self._predictions(sources, Passes(category, up, None, votes, multi_scale)):
             if page:
                 page.add(source, result if isinstance(result, PointweaveError) else result.case)
             yield source, result
@@ -100,8 +110,7 @@ class Model:
         """The features of a file, an array or a `Cloud`, for search and clustering. A list gives a list."""
         if not is_one(source):
             return [self.embed(one, category=category, up=up) for one in source]
-        predictor = self._adapted(up)
-        return Features(predictor, open_input(source, predictor, category))
+        return self._features(source, Passes(category, up))
 
     def evaluate(
         self,
@@ -125,9 +134,10 @@ class Model:
         """
         write_page = _page_writer(report)
         dataset = open_dataset(data, progress=progress)
-        predictor = self._adapted(up or dataset.up, points, votes=votes, multi_scale=multi_scale)
-        evaluator = Evaluator(self._checkpoint, predictor, dataset, category=category, label=label, skip_bad=skip_bad)
-        scores, scorer = evaluator.run(robustness=robustness, progress=progress)
+        passes = Passes(category, up or dataset.up, points, votes, multi_scale)
+        scores, scorer = self.scored(
+            dataset, passes, label=label, robustness=robustness, skip_bad=skip_bad, progress=progress
+        )
         if write_page:
             source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
             write_page(Report(dataset.name, self.card, source, scores, cases=scorer.worst, files=scorer.files))
@@ -136,21 +146,36 @@ class Model:
     def worst_cases(self, data: Data) -> list[Case]:
         """The dozen clouds of `evaluate` that were answered worst, each with its truth and prediction."""
         dataset = open_dataset(data)
-        return Evaluator(self._checkpoint, self._adapted(dataset.up), dataset, skip_bad=True).run()[1].worst
+        return self.scored(dataset, Passes(up=dataset.up), skip_bad=True)[1].worst
 
     def save(self, path: PathLike, *, half: bool = False) -> None:
         """Write the one file that `load` needs. `half` stores the weights in half precision, and half the space."""
         write_checkpoint(self._checkpoint, Path(path), half=half)
 
+    @abstractmethod
     def export(self, path: PathLike, *, overwrite: bool = False) -> Agreement:
         """Write one ONNX file that does all that `predict` does, and return how closely the two were found to agree."""
-        return export(self._checkpoint, Path(path), overwrite=overwrite)
 
-    def _adapted(self, up: str | None, points: int | None = None, **passes: Any) -> Predictor:
-        changes = {
-            name: value for name, value in {"up": up, "gltf_up": up, "points": points}.items() if value is not None
-        }
-        return replace(self._predictor, settings=self.card.preprocessing.changed(**changes), **passes)
+    @abstractmethod
+    def scored(
+        self,
+        dataset: Dataset,
+        passes: Passes,
+        *,
+        label: str | int | None = None,
+        robustness: bool = False,
+        skip_bad: bool = False,
+        progress: bool = False,
+    ) -> tuple[Scores, Scored]:
+        """The scores of `evaluate`, with the tallies and the cases behind them."""
+
+    @abstractmethod
+    def _predictions(
+        self, sources: Iterable[Source], passes: Passes
+    ) -> Iterator[tuple[Any, Prediction | PointweaveError]]: ...
+
+    @abstractmethod
+    def _features(self, source: Source, passes: Passes) -> Features: ...
 
 
 def _page_writer(path: PathLike | None) -> Callable[[Report], None] | None:
@@ -159,10 +184,3 @@ def _page_writer(path: PathLike | None) -> Callable[[Report], None] | None:
     from pointweave.report.page import report_path, write_report  # Most calls do without its imports.
 
     return partial(write_report, path=report_path(path))
-
-
-def load(source: PathLike, *, device: str | None = None, precision: str = "fp32") -> Model:
-    """Open a run folder, a model file or shipped weights. `precision="bf16"` is faster on hardware that has it."""
-    checkpoint = read_checkpoint(Path(source))
-    checkpoint.network.to(choose_device(device))
-    return Model(checkpoint, precision)

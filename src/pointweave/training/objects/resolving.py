@@ -14,15 +14,15 @@ from pointweave.errors import PointweaveError
 from pointweave.inference.devices import training_precision
 from pointweave.models.checkpoint import Checkpoint
 from pointweave.models.registry import module_of
-from pointweave.tasks import Task
-from pointweave.training.survey import Survey
+from pointweave.tasks import ObjectTask
+from pointweave.training.objects.survey import Survey
 
 _FEWEST_EPOCHS, _MOST_EPOCHS = 30, 200
 _SAME_SCALE = 4  # A fine-tuned model keeps its scale of size or intensity, if the data's is within this factor.
 
 
 def resolve(
-    found: Survey, task: Task, training: list[Sample], start: Checkpoint | None, device: torch.device
+    found: Survey, task: ObjectTask, training: list[Sample], start: Checkpoint | None, device: torch.device
 ) -> tuple[Resolved, ModelCard]:
     """What the steps go by, and the card of the model that they will make."""
     recipe = _filled(found.recipe, task, len(training), start, device)
@@ -41,8 +41,8 @@ def resolve(
     return Resolved.of(**recipe.model_dump(include=set(Resolved.model_fields))), card
 
 
-def _filled(asked: Recipe, task: Task, clouds: int, start: Checkpoint | None, device: torch.device) -> Recipe:
-    if asked.mix and task.sampler.per_point:
+def _filled(asked: Recipe, task: ObjectTask, clouds: int, start: Checkpoint | None, device: torch.device) -> Recipe:
+    if asked.mix and task.per_point:
         raise PointweaveError(f"--mix is not for {task.name}")
     if asked.estimate_normals and "normals" in asked.features:
         raise PointweaveError("give --estimate-normals or --features normals, not both")
@@ -78,7 +78,7 @@ def _kept_near(scale: float, former: float | None) -> float:
 
 
 def _preprocessing(
-    recipe: Recipe, found: Survey, task: Task, training: list[Sample], start: Checkpoint | None
+    recipe: Recipe, found: Survey, task: ObjectTask, training: list[Sample], start: Checkpoint | None
 ) -> Preprocessing:
     settings = found.store.settings
     former = start.card.preprocessing if start else settings

@@ -33,6 +33,10 @@ def survey(
     asked: Recipe, dataset: Dataset, start: Checkpoint | None, ids: dict | None, stack: ExitStack, progress: bool
 ) -> Survey:
     """`ids` are what the labels meant when the run began, if it is being resumed. `stack` closes the store."""
+    scene_settings = {"--grid": asked.grid, "--field": asked.field, "--unclassified": asked.unclassified}
+    for option, value in (scene_settings | {"--features returns": "returns" in asked.features}).items():
+        if value:
+            raise PointweaveError(f"{option} is only for --task scene")
     entries = [entry for entry in dataset.entries if entry.split != "test"]
     if all(entry.split == "val" for entry in entries):
         raise PointweaveError(f"{dataset.root}: has no training files, only validation or test ones")
@@ -54,7 +58,7 @@ def survey(
         bare = read(inherit(asked, start.card, frozenset())).samples if start.card.preprocessing.features else []
         asked = inherit(asked, start.card, _common_features(bare))
     found = read(asked)
-    may_need_detail = asked.detail is None and (not asked.task or TASKS[asked.task].sampler.per_point)
+    may_need_detail = asked.detail is None and (not asked.task or TASKS[asked.task].per_point)
     if may_need_detail and _starves_a_part(found.samples, found.store):
         found = read(asked.changed(detail=True))
     return _on_one_intensity_scale(found) if "intensity" in asked.features else found

@@ -1,0 +1,160 @@
+"""Scoring a model on whole scans, by the very path that `predict` takes, and never where it was trained."""
+
+from collections import Counter
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from pointweave.config.terms import Scores
+from pointweave.data.bad_files import report_bad_files
+from pointweave.data.dataset import Dataset
+from pointweave.data.folders import Entry
+from pointweave.data.scenes.footprints import Seen
+from pointweave.data.scenes.reading import LabelBook
+from pointweave.data.scenes.recognising import scan_of
+from pointweave.data.scenes.squares import Squares
+from pointweave.data.seal import has_unedited_classes, holds_answers
+from pointweave.errors import PointweaveError
+from pointweave.evaluation.evaluator import entries_to_score
+from pointweave.evaluation.scoring import Scored
+from pointweave.inference.scenes.blocks import Labeller
+from pointweave.inference.scenes.survey import work_through
+from pointweave.inference.scenes.tiles import LabelledTile, Means
+from pointweave.inference.scenes.workers import Job, Workers
+from pointweave.io.scans import Scan
+from pointweave.models.checkpoint import Checkpoint
+from pointweave.report.records import Case, FileRow, keep_worst
+from pointweave.sampling.scenes.tiles import Tile, lay_out
+from pointweave.tasks.metrics import AreaTallies, Tally
+from pointweave.tasks.scenes import Scenes
+from pointweave.terminal import track
+
+_AREA_CELLS = 128  # Along the squares that are tallied apart, for the interval of the score.
+
+
+def add_scene(scored: Scored, task: Scenes, case: Case, tallies: list[Tally]) -> None:
+    pairs = Counter[tuple[int, int]]()
+    for one in tallies:
+        pairs.update(one.pairs)
+    case = replace(case, score=task.score([Tally(None, pairs, np.zeros(1))])["miou"])
+    scored.tallies += tallies
+    keep_worst(scored.worst, case)
+    scored.files.append(FileRow.of(case, task.vocabulary.names, pairs))
+
+
+def refuse_answers(scan: Scan) -> None:
+    if scan.header:
+        remedy = "original_classification"
+        is_output = scan.label is None and has_unedited_classes(Path(str(scan.path)))
+    else:
+        remedy = "original_label"
+        is_output = holds_answers(scan.whole())
+    if is_output:
+        raise PointweaveError(
+            f"{scan.name}: was written by predict, so its labels are a model's own and no truth. "
+            f"Correct them first, or give --label {remedy} if the input had labels"
+        )
+
+
+class _Result(NamedTuple):
+    case: Case
+    tallies: list[Tally]
+    counts: Counter[str]
+
+
+class SceneEvaluator:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        labeller: Labeller,
+        dataset: Dataset,
+        *,
+        label: str | int | None = None,
+        skip_bad: bool = False,
+        temp_dir: Path | None = None,
+    ) -> None:
+        settings = dataset.label_ids.added_to(labeller.settings)
+        self._labeller = replace(labeller, settings=settings)
+        self._task = Scenes(checkpoint.card.vocabulary, settings.either | dataset.label_ids.either)
+        self._checkpoint, self._dataset = checkpoint, dataset
+        self._label = checkpoint.card.label if label is None else label
+        self._skip_bad, self._temp_dir = skip_bad, temp_dir
+        self._squares = dataset.fold.squares if dataset.fold else Squares(_AREA_CELLS * float(settings.grid or 0))
+
+    def run(self, *, progress: bool = False) -> tuple[Scores, Scored]:
+        dataset = self._dataset
+        entries = [one for one in dataset.entries if one.split != "test"] if dataset.fold else entries_to_score(dataset)
+        scored, counts = Scored(), Counter(left_out_as_trained_on=0, chose_checkpoint=0)
+        problems: dict[Entry, PointweaveError] = {}
+        scans = {}
+        for entry in entries:
+            try:
+                refuse_answers(scan := scan_of(entry, self._label))
+                scans[entry] = scan
+            except PointweaveError as error:
+                problems[entry] = error
+        if not self._skip_bad:
+            report_bad_files(list(map(str, problems.values())), skip=False)
+        tiles, opened = lay_out(list(scans.values()), self._labeller.settings), list(scans)
+
+        def job_for(place: int, rims: list[np.ndarray], stack: ExitStack) -> Job[_Result]:
+            return partial(self._score, tiles[place], rims)
+
+        results = work_through(tiles, range(len(tiles)), self._labeller.settings, Workers(self._temp_dir), job_for)
+        for place, result in track(results, "Scoring", progress, len(tiles)):
+            if isinstance(result, PointweaveError):
+                problems[opened[place]] = result
+                continue
+            counts.update(result.counts)
+            if result.tallies:
+                add_scene(
+                    scored, self._task, replace(result.case, name=dataset.relative_name(opened[place])), result.tallies
+                )
+        report_bad_files(list(map(str, problems.values())), skip=self._skip_bad and bool(scored.tallies))
+        if not scored.tallies:
+            raise PointweaveError(
+                f"{dataset.root}: nothing to score, as the model was trained on all its labelled land"
+            )
+        scores = self._task.score(scored.tallies) | {"count": len(scored.files)}
+        scored.files += [FileRow.failed(entry.name, error) for entry, error in problems.items()]
+        return scores | {"split": entries[0].split, **counts, "skipped": len(problems)}, scored
+
+    def _score(self, tile: Tile, rims: list[np.ndarray], means: Means) -> _Result:
+        book, tallies, counts, drawn = LabelBook(), AreaTallies(), Counter[str](), []
+        with LabelledTile(tile, self._labeller, means, book) as labelled:
+            labelled.read(tile.scan.chunks(means.threads))
+            if not book.labels:
+                raise PointweaveError(f"{tile.scan.name}: has no labelled points")
+            targets = self._task.targets(book.labels, tile.scan.name)
+            labelled.label(rims)
+            is_trained, is_validated = (
+                Seen(footprint, labelled.patches, tile.frame)
+                for footprint in (self._checkpoint.trained_on, self._checkpoint.validated_on)
+            )
+            for chunk in labelled.chunks():
+                truth = np.where(chunk.numbers >= 0, targets[chunk.codes], -1)
+                points = np.flatnonzero(truth >= 0)
+                owners = chunk.owners[points]
+                metres = tile.frame.metres(labelled.rows.read(chunk.rows)[:, :2])
+                areas = self._squares.keys(metres)
+                is_left_out = is_trained(metres)[owners]
+                if self._dataset.fold:  # Training has kept off its squares, though a footprint's columns reach in.
+                    is_left_out = ~self._dataset.fold.holds(areas)[owners]
+                truth[points[is_left_out]] = -1
+                points, owners = points[~is_left_out], owners[~is_left_out]
+                counts.update(
+                    left_out_as_trained_on=int(is_left_out.sum()),
+                    chose_checkpoint=int(is_validated(metres)[owners].sum()),
+                )
+                numbers = chunk.numbers[points].astype(np.int64)
+                truth[points] = self._task.settled_by(
+                    torch.from_numpy(truth[points]), torch.from_numpy(numbers)
+                ).numpy()
+                tallies.add(areas[owners], truth[points], numbers, chunk.confidence[points])
+                drawn.append(truth[chunk.drawn])
+            return _Result(labelled.case(drawn), tallies.tallies(), counts)

@@ -1,0 +1,1 @@
+"""Training on files that each hold one object: to classify them, or to segment them into parts."""
