@@ -91,9 +91,12 @@ def test_eval_reports_robustness(command, request, shapes, tmp_path, kind):
 
 def test_runs_and_predictions_have_reports_that_replace_no_input(command, segmenter, shapes, tmp_path):
     assert "mug" in (segmenter / "report.html").read_text()
-    assert command("predict", segmenter, shapes / "test/lamp", "--report", "page.html")[0] == 0
-    assert "lamp_002.ply" in (tmp_path / "page.html").read_text()
+    assert '<a href="#files">' in (segmenter / "report.html").read_text().partition('id="confusion"')[2]
+    assert command("predict", segmenter, shapes / "test/lamp", "gone.ply", "--report", "page.html")[0] == 1
+    page = (tmp_path / "page.html").read_text()
+    assert all(words in page for words in ("lamp_002.ply", "lamp_002_labelled.ply", "gone.ply", "No such file"))
     assert command("eval", segmenter, shapes, "--report", "page.html")[0] == 0
+    assert '<a href="#files">' in (tmp_path / "page.html").read_text().partition('id="confusion"')[2]
     (tmp_path / "index.html").write_text("mine")
     assert "is no page of pointweave's" in command("eval", segmenter, shapes, "--report", "index.html")[2]
     assert "must end in .html" in command("predict", segmenter, "--report", "a.ply", shapes / "test/lamp")[2]

@@ -52,8 +52,8 @@ def make_report():
     return make
 
 
-@pytest.fixture
-def tile(tmp_path):
+@pytest.fixture(scope="module")
+def tile(tmp_path_factory):
     """A predicted LAS tile of 101 m square, with a point each metre.
 
     It is ground but for a roof of 21 m in the middle. The roof's 5 eastern columns were taken for ground, and the
@@ -72,7 +72,7 @@ def tile(tmp_path):
     las.former_classification = np.where(y == -50, 0, np.where(roof, 6, 2))
     las.confidence = np.where(roof, 0.625, 0.9)
     las.intensity = 100 + x
-    las.write(path := tmp_path / "tile.las")
+    las.write(path := tmp_path_factory.mktemp("tile") / "tile.las")
     return path
 
 
@@ -89,7 +89,7 @@ def visit(browser):
     """Open a file. The test fails if the page logs anything, or asks for anything else."""
     contexts, problems = [], []
 
-    def open_page(path, width=800, script="", **options):
+    def open_page(path, width=540, script="", **options):
         contexts.append(browser.new_context(offline=True, viewport={"width": width, "height": 600}, **options))
         page = contexts[-1].new_page()
         page.set_default_timeout(20_000)

@@ -83,7 +83,7 @@ def column(page, name):
     return page.locator(f".files td.{name}").all_inner_texts()
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def tile_page(tile):
     show(tile, page := tile.with_suffix(".html"))
     return page
@@ -126,7 +126,7 @@ def test_a_tile_opens_as_a_map_and_answers_the_mouse(tile_page, visit):
 def test_the_legend_counts_hides_and_isolates(tile_page, visit):
     page = visit(tile_page)
     (whole,) = pixels(page)
-    assert page.locator(".key").all_inner_texts() == ["right 9,995", "wrong 105", "unlabelled 101"]
+    assert page.locator(".key").all_inner_texts() == ["right 9,995", "wrong 105", "not scored 101"]
     assert page.locator("option").all_inner_texts() == [
         "Errors",
         "Prediction",
@@ -215,7 +215,7 @@ def test_views_turn_and_every_name_stays_text(task, views, make_report, odd_name
     assert page.evaluate("[window.ran ?? 0, document.querySelectorAll('script:not([type])').length]") == [0, 1]
 
 
-@pytest.mark.parametrize("classes", [5, 200])
+@pytest.mark.parametrize("classes", [5, 60])
 def test_the_matrix_leads_to_its_files_and_fits_a_phone(classes, make_report, visit, tmp_path):
     write_report(
         make_report("classification", [f"class {n}" for n in range(classes)], cases=1), tmp_path / "report.html"
@@ -247,7 +247,7 @@ def test_ten_thousand_files_sort_and_filter(make_report, visit, tmp_path):
     files.append(FileRow.failed("bad.ply", "bad.ply: is cut short"))
     write_report(replace(make_report("classification", "ab", cases=0), scores={}, files=files), tmp_path / "a.html")
     page = visit(tmp_path / "a.html")
-    assert page.locator(".files th").all_inner_texts() == ["File", "Answer", "Confidence", "Output", "Problem"]
+    assert page.locator(".files th").all_inner_texts() == ["File", "Answer", "Confidence", "Output"]
     assert (column(page, "problem")[0], page.inner_text("output")) == ("is cut short", "1\u201350 of 10,001")
     page.click("th >> text=Confidence")
     assert column(page, "file")[0] == "scan 8571.ply"

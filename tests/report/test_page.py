@@ -55,7 +55,7 @@ def test_a_scene_is_thinned_but_counted_whole(monkeypatch):
     assert (plot.views, plot.thinning) == (("Errors",), f"Thinned to {len(case.points):,} of 50,000 points")
     assert 10_000 <= len(case.points) <= 10_002
     sizes = {key.name: key.size for key in plot.colourings["Errors"].keys}
-    assert sizes == {"right": 49_998, "wrong": 1, "unlabelled": 1}
+    assert sizes == {"right": 49_998, "wrong": 1, "not scored": 1}
     assert FileRow.of(case, "abc").answer == "a 60%, b 40%, c 0%"
 
 

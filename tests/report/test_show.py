@@ -45,18 +45,23 @@ def test_colour_comes_from_labels_then_the_file_then_height():
     assert list(plots[0].colourings) == ["Label", "File's colour", "Height"]
 
 
-def test_a_predicted_tile_shows_its_errors_by_the_names_of_las(tile):
+def test_a_predicted_tile_shows_its_errors_by_the_names_of_las(tile, tmp_path):
     plot = show(tile).plot
     assert (plot.views, first_direction(plot.points)) == (("Errors",), FROM_ABOVE)
-    assert legend(plot, "Errors") == {"right": 9995, "wrong": 105, "unlabelled": 101}
+    assert legend(plot, "Errors") == {"right": 9995, "wrong": 105, "not scored": 101}
     assert legend(plot, "Truth") == {"never classified": 101, "ground": 9659, "building": 441}
     assert "wrong" not in legend(show(tile, names={2: "solid", 6: "solid"}).plot, "Errors")
     assert show(tile, label="classification").plot.views == ("Label",)
 
     las = laspy.read(tile)
+    tile = tmp_path / tile.name
     las.former_classification[:50] = 3
     las.write(tile)
     assert legend(show(tile).plot, "Errors")["of a class that is never predicted"] == 50
+    las.confidence = np.where(las.former_classification == 0, 0.9, 0)  # Only the unclassified were predicted.
+    las.write(tile)
+    assert show(tile).plot.views == ("Label",)
+    las.confidence[:] = 0.9
     las.former_classification = np.arange(len(las)) % 2
     las.write(tile)
     assert show(tile).plot.views == ("Label",)
@@ -77,7 +82,7 @@ def test_truth_and_prediction_are_found_by_name(fields, options, tmp_path):
     (tmp_path / "a.txt").write_text("\n".join([f"x y z {fields} confidence", *rows]))
     plot = show(tmp_path / "a.txt", **options).plot
     assert plot.views == ("Truth", "Prediction", "Errors")
-    assert legend(plot, "Errors") == {"right": 3, "wrong": 1, "unlabelled": 1}
+    assert legend(plot, "Errors") == {"right": 3, "wrong": 1, "not scored": 1}
     assert legend(plot, "Prediction") == {"class 1": 3, "class 2": 2}
 
 
@@ -105,13 +110,14 @@ def test_survey_coordinates_stand_as_the_network_sees_them(up):
     assert first_direction(plot.points) == OBLIQUE
 
 
-def test_a_mesh_is_drawn_as_its_lit_surface_with_its_fields(command):
+def test_a_mesh_is_drawn_as_its_lit_surface_with_its_fields(command, monkeypatch):
+    monkeypatch.setattr("pointweave.report.cloud_plots._SURFACE_POINTS", 20_000)
     corners, faces = np.vstack([np.eye(3), np.zeros(3)]), np.array([[0, 1, 3], [0, 2, 3]])
     write("a.ply", Cloud(corners, labels=np.array([1, 1, 1, 2]), faces=faces), np.array([1, 1, 2, 2]), np.ones(4))
     plot = show("a.ply", "a.html").plot
     assert (len(np.unique(plot.light)), plot.facts["Size"], plot.thinning) == (2, "2 triangles", "")
     assert legend(plot, "Errors")["wrong"] / len(plot.points) == pytest.approx(1 / 6, abs=0.01)
-    assert Path("a.html").stat().st_size < 5_000_000
+    assert Path("a.html").stat().st_size < 400_000
 
 
 def test_thinning_covers_a_grid_evenly():

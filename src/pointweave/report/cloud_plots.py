@@ -11,7 +11,16 @@ from pointweave.config.terms import LAS_UNCLASSIFIED, UPRIGHT, Axis, Label
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io import Cloud, roles, sample_surface
 from pointweave.io.cloud import finite_rows
-from pointweave.report.colourings import Classes, Colouring, Colours, classes_of, confidence_of, errors_of, scale_of
+from pointweave.report.colourings import (
+    Classes,
+    Colouring,
+    Colours,
+    Scale,
+    classes_of,
+    confidence_of,
+    errors_of,
+    scale_of,
+)
 from pointweave.report.colours import PLAIN, palette_of
 from pointweave.report.label_fields import LabelField, field_named, label_fields
 from pointweave.report.plots import COMPARED, Plot
@@ -45,11 +54,10 @@ def cloud_plot(
     measures = _measures(cloud, rows)
     if labels:
         labels = labels._replace(values=labels.values[rows])
+        known = known and known._replace(values=known.values[rows])
         classes = _classes(labels, names, weights)
-        if known:
-            known = known._replace(values=known.values[rows])
-            colourings["Errors"] = _errors(labels, known, names, weights)
-            colourings |= {"Prediction": classes, "Truth": _classes(known, names, weights)}
+        if known and (errors := _errors(labels, known, measures.get("Confidence"), names, weights)):
+            colourings |= {"Errors": errors, "Prediction": classes, "Truth": _classes(known, names, weights)}
             facts["Fields"] = f"{labels.name} against {known.name}"
         # Every LAS file has a field of classes, which is often left at one value.
         elif wants_labels or len(classes.keys) > 1 or "Confidence" in measures:
@@ -64,7 +72,7 @@ def cloud_plot(
     colourings |= {"Height": scale_of(points[:, 2])} | measures
 
     plot = Plot(title, points, colourings, (next(iter(colourings)),), facts, len(finite), cloud.points[rows], light)
-    return replace(plot, views=COMPARED) if known and not plot.is_large else plot
+    return replace(plot, views=COMPARED) if "Errors" in colourings and not plot.is_large else plot
 
 
 def _surface(mesh: Cloud) -> Cloud:
@@ -100,16 +108,27 @@ def _classes(field: LabelField, names: Mapping[int, str], weights: np.ndarray) -
     return classes_of(field.values, describe, weights)
 
 
-def _errors(predicted: LabelField, truth: LabelField, names: Mapping[int, str], weights: np.ndarray) -> Classes:
+def _errors(
+    predicted: LabelField,
+    truth: LabelField,
+    confidence: Colouring | None,
+    names: Mapping[int, str],
+    weights: np.ndarray,
+) -> Classes | None:
+    """None if no point has both a truth and an answer."""
+
     def classes(field: LabelField) -> np.ndarray:
-        blanks = {-1: UNLABELLED, "": UNLABELLED} | ({LAS_UNCLASSIFIED: UNLABELLED} if field.is_asprs else {})
-        known: dict[object, str] = {**blanks, **names}
+        blanks = [-1, "", *([LAS_UNCLASSIFIED] if field.is_asprs else [])]
+        known = dict.fromkeys(blanks, UNLABELLED) | dict(names)
         distinct, places = numbered(field.values)
         found = [known.get(label, str(label)) for label in distinct.tolist()]
         return np.array([numbers.setdefault(name, len(numbers)) for name in found])[places]
 
     numbers = {UNLABELLED: 0}
     answers, truths = classes(predicted), classes(truth)
+    unscored = (answers == 0) | (truths == 0)
+    if isinstance(confidence, Scale) and confidence.unit == "share" and confidence.values.any():
+        unscored |= confidence.values == 0  # `predict` left these as they were.
     # Such points are often no mistakes: the model may have learnt several of the file's classes as one.
     never_predicted = ~np.isin(truths, answers) & (not names)
-    return errors_of(answers != truths, (answers == 0) | (truths == 0), weights, never_predicted)
+    return None if unscored.all() else errors_of(answers != truths, unscored, weights, never_predicted)

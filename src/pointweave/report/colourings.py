@@ -17,7 +17,7 @@ _VERDICTS = [
     ("right", RIGHT),
     ("wrong", WRONG),
     ("of a class that is never predicted", NEVER_PREDICTED),
-    ("unlabelled", UNLABELLED),
+    ("not scored", UNLABELLED),
 ]
 
 
@@ -77,9 +77,9 @@ def classes_of(labels: np.ndarray, describe: Describe, weights: np.ndarray | Non
 
 
 def errors_of(
-    wrong: np.ndarray, unlabelled: np.ndarray, weights: np.ndarray | None, never_predicted: np.ndarray | bool = False
+    wrong: np.ndarray, unscored: np.ndarray, weights: np.ndarray | None, never_predicted: np.ndarray | bool = False
 ) -> Classes:
-    return classes_of(np.select([unlabelled, never_predicted, wrong], [3, 2, 1]), _VERDICTS.__getitem__, weights)
+    return classes_of(np.select([unscored, never_predicted, wrong], [3, 2, 1]), _VERDICTS.__getitem__, weights)
 
 
 def scale_of(values: np.ndarray, unit: Literal["number", "share", "none"] = "number") -> Scale:

@@ -24,6 +24,7 @@ _MOST_BYTES = 9_000_000  # The cases get what the other sections leave.
 _MOST_ROWS, _MOST_SETTINGS, _MOST_CURVES, _MOST_LEVELS = 250, 60, 24, 10
 
 _NOTES = {
+    "miou": "mean over classes",
     "instance_miou": "mean over shapes",
     "class_miou": "mean over categories",
     "accuracy": "share of {unit}s that are right",

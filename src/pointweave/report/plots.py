@@ -87,8 +87,8 @@ def case_plot(case: Case, names: Sequence[str], labels: Sequence[Label]) -> Plot
     views: tuple[str, ...] = ("Prediction",)
     if case.truth is not None:
         colourings["Truth"] = classes_of(np.minimum(case.truth, len(names)), describe, case.weights)
-        unlabelled = (case.truth < 0) | (case.predicted < 0)
-        colourings["Errors"] = errors_of(case.truth != case.predicted, unlabelled, case.weights)
+        unscored = (case.truth < 0) | (case.predicted < 0)
+        colourings["Errors"] = errors_of(case.truth != case.predicted, unscored, case.weights)
         views = ("Errors",) if plot.is_large else COMPARED
     if case.confidences is not None:
         colourings["Confidence"] = confidence_of(case.confidences)

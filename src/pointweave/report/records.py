@@ -81,7 +81,7 @@ def keep_worst(cases: list[Case], case: Case) -> None:
 class FileRow:
     """One file in a report's list.
 
-    Each field but `pairs` is a column, which appears if any row has a value. Floats are shown as percentages, and
+    Each field before `problem` is a column, which appears if any row has a value. Floats are shown as percentages, and
     booleans as yes or no. So a new column needs only a new field.
     """
 

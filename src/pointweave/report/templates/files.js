@@ -12,9 +12,12 @@ class FileTable {
 
   constructor(section) {
     const { columns, pairs } = JSON.parse(section.querySelector("script").text);
-    Object.assign(this, { section, columns, pairs });
+    const cellsOf = name => columns.find(one => one.name === name)?.cells;
+    const [problems, truths, answers] = ["problem", "truth", "answer"].map(cellsOf);
+    Object.assign(this, { section, pairs, problems, columns: columns.filter(one => one.cells !== problems) });
     this.searched = pairs.map((_, row) => {
-      const words = ({ kind, heading, cells }) => (kind === "text" ? cells[row] : kind === "flag" && cells[row] ? heading : "");
+      // A yes is found by its heading.
+      const words = ({ kind, heading, cells }) => (kind === "text" ? cells[row] : cells[row] === true ? heading : "");
       return columns.map(words).join("\n").toLowerCase();
     });
     this.#tool("filter").oninput = this.#tool("which").onchange = () => this.#select();
@@ -22,8 +25,6 @@ class FileTable {
     this.#tool("previous").onclick = () => this.#showFrom(this.#first - PAGE_ROWS);
     this.#tool("next").onclick = () => this.#showFrom(this.#first + PAGE_ROWS);
 
-    const column = name => columns.find(one => one.name === name)?.cells;
-    const [problems, truths, answers] = ["problem", "truth", "answer"].map(column);
     this.subsets = {
       "All files": () => true,
       ...(truths && { Wrong: row => truths[row] !== answers[row] }),
@@ -71,10 +72,8 @@ class FileTable {
     const { column, sign } = this.#sorting ?? {};
     if (column) {
       const { cells } = column, compare = column.kind === "text" ? byName : (a, b) => a - b;
-      // Empty cells go last, either way.
-      this.#rows.sort((a, b) => (
-        cells[a] === null || cells[b] === null ? (cells[a] === null) - (cells[b] === null) : sign * compare(cells[a], cells[b])
-      ));
+      const isEmpty = row => cells[row] === null;  // These go last, either way.
+      this.#rows.sort((a, b) => isEmpty(a) - isEmpty(b) || (isEmpty(a) ? 0 : sign * compare(cells[a], cells[b])));
     }
     this.section.querySelectorAll("th").forEach((heading, place) => {
       heading.ariaSort = this.shown[place] === column ? (sign > 0 ? "ascending" : "descending") : null;
@@ -82,16 +81,22 @@ class FileTable {
     this.#showFrom(0);
   }
 
+  // A file that failed has its problem in place of its answers.
+  #rowOf(row) {
+    const cell = (className, words, colSpan = 1) => element("td", { className, colSpan }, element("bdi", {}, words));
+    const [file, ...answers] = this.shown.map(({ name = "", kind, cells }) => (
+      cell(`${kind} ${name}`, cells[row] === null ? "" : CELL_WORDS[kind](cells[row]))
+    ));
+    const problem = this.problems?.[row];
+    return element("tr", {}, file, ...(problem ? [cell("problem", problem, answers.length)] : answers));
+  }
+
   #showFrom(first) {
     const rows = this.#rows.slice(first, first + PAGE_ROWS), total = this.#rows.length;
-    const cell = ({ name = "", kind, cells }, row) => element(
-      "td", { className: `${kind} ${name}` }, element("bdi", {}, cells[row] === null ? "" : CELL_WORDS[kind](cells[row])),
-    );
     this.#first = first;
-    this.section.querySelector("tbody").replaceChildren(
-      ...rows.map(row => element("tr", {}, ...this.shown.map(column => cell(column, row)))),
-    );
-    this.#tool("range").value = total ? `${counted(first + 1)}–${counted(first + rows.length)} of ${counted(total)}` : "No file matches";
+    this.section.querySelector("tbody").replaceChildren(...rows.map(row => this.#rowOf(row)));
+    const range = `${counted(first + 1)}–${counted(first + rows.length)} of ${counted(total)}`;
+    this.#tool("range").value = total ? range : "No file matches";
     this.#tool("previous").disabled = first === 0;
     this.#tool("next").disabled = first + PAGE_ROWS >= total;
   }

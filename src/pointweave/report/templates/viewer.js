@@ -1,7 +1,8 @@
 // One cloud, in one or several views that share a camera.
 
 const LEAST_RADIUS = 0.75, MOST_RADIUS = 5, MOST_MESH_RADIUS = 16;  // In CSS pixels.
-const SMALL_VIEW = 150000, MOST_PIXELS = 4e6;
+const SMALL_VIEW = 150000, MOST_PIXELS = 4e6;  // In pixels.
+const COARSE_COUNT = 50000;
 const DIRECTIONS = {
   top: { azimuth: 0, elevation: Math.PI / 2 },
   front: { azimuth: 0, elevation: 0 },
@@ -109,7 +110,8 @@ class Viewer {
     this.#mark("pointMark", point);
     this.readout.hidden = point === null;
     if (point === null) return;
-    const told = colourings.filter(one => one.words && !["Height", "Errors"].includes(one.name));  // Those follow from the rest.
+    // Height and errors follow from the rest.
+    const told = colourings.filter(one => one.words && !["Height", "Errors"].includes(one.name));
     const facts = [
       ...told.map(one => [one.name, one.words(point)]),
       ...(coordinates ?? []).map((column, axis) => ["xyz"[axis], column.text(point)]),
@@ -210,7 +212,9 @@ class Viewer {
     if (!width || !height) return;
     // A small view can afford more pixels than the screen has, for smooth edges.
     const wanted = width * height < SMALL_VIEW ? Math.max(devicePixelRatio, 2) : devicePixelRatio;
-    const density = Math.min(wanted, Math.sqrt(MOST_PIXELS / width / height));
+    // A machine that can move only a few points is slow at pixels too, and its large dots need fewer.
+    const isCoarse = count < Math.min(COARSE_COUNT, cloud.count);
+    const density = isCoarse ? 0.5 : Math.min(wanted, Math.sqrt(MOST_PIXELS / width / height));
     const size = { width: Math.round(width * density), height: Math.round(height * density) };
     for (const pane of this.#panes) {
       if (pane.canvas.width !== size.width || pane.canvas.height !== size.height) Object.assign(pane.canvas, size);
