@@ -191,7 +191,7 @@ def test_without_webgl_there_is_a_picture_and_a_sentence(tile_page, visit):
     page = visit(tile_page, script="HTMLCanvasElement.prototype.getContext = () => null")
     expect(page.get_by_text("this browser has no WebGL")).to_be_visible()
     expect(page.locator(".key")).to_have_count(3)
-    assert page.locator("img").evaluate("image => image.naturalWidth") > 800
+    assert page.locator("img").evaluate("image => image.naturalWidth") > 500
     assert not page.locator(".tools").is_visible()
 
 

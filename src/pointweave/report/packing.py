@@ -46,7 +46,7 @@ def pack_within(plot: Plot, most_bytes: int) -> Packed:
 
 
 def _stills(plot: Plot) -> list[Markup]:
-    side = 900 if plot.is_large else 300 if plot.light is None else 500
+    side = int(np.clip(5 * len(plot.points) ** 0.5, 300, 900 // len(plot.views)))  # Few points need few pixels.
     direction = first_direction(plot.points)
     plot = plot.thinned(_STILL_POINTS)
     stills = []

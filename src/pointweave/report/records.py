@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -96,10 +96,11 @@ class FileRow:
 
     @classmethod
     def of(cls, case: Case, names: Sequence[str], pairs: Pairs | None = None) -> Self:
-        if np.ndim(case.predicted) == 0:
-            truth = None if case.truth is None else names[int(case.truth)]
-            return cls(case.name, truth, names[int(case.predicted)], case.confidence, pairs=pairs or {})
-        return cls(case.name, None, _shares(case, names), case.confidence, case.score, pairs=pairs or {})
+        row = cls(case.name, confidence=case.confidence, pairs=pairs or {})
+        if np.ndim(case.predicted):
+            return replace(row, answer=_shares(case, names), miou=case.score)
+        truth = None if case.truth is None else names[int(case.truth)]
+        return replace(row, truth=truth, answer=names[int(case.predicted)])
 
     @classmethod
     def failed(cls, file: object, error: object) -> Self:
