@@ -6,36 +6,26 @@ from torch import Tensor, nn
 from pointweave import ops
 from pointweave.layers.channel_encoder import ChannelEncoder, ChannelPooling
 from pointweave.layers.dense import Dense
-from pointweave.layers.norm import LEAKY, NO_ACTIVATION
+from pointweave.layers.norm import LEAKY, NO_ACTIVATION, Norm
 from pointweave.layers.offset_attention import OffsetAttention
 from pointweave.layers.pyramid import Level
 
 
-def _edges(
-    weights: tuple[Tensor, ...], source: Tensor, source_points: Tensor, own: Tensor, points: Tensor, indices: Tensor
-) -> ops.Edges:
-    """A linear map of (f_j, p_j - p_i, f_i). The sums stay in float32, as places are large and offsets small."""
-    of_source, of_offset, of_own = weights
-    source_places = ops.linear(source_points, of_offset)
-    places = source_places if points is source_points else ops.linear(points, of_offset)
-    neighbour = ops.linear(source, of_source).to(places.dtype).add_(source_places)
-    return ops.Edges(neighbour, ops.linear(own, of_own).to(places.dtype).sub_(places), indices)
-
-
 class PointConv(nn.Module):
-    """`max_j dense(f_j, p_j - p_i, f_i)` over the points j of a source that `indices` (B, M, k) names for each i.
+    """`norm(max_j linear(f_j, p_j - p_i, f_i))` over the points j of a source that `indices` (B, M, k) names for each i.
 
     It serves within a level, from a level to the one above, and with k = 1 back down.
     """
 
     def __init__(self, source_channels: int, own_channels: int, out_channels: int) -> None:
         super().__init__()
-        self.widths = source_channels, 3, own_channels
-        self.dense = Dense(sum(self.widths), out_channels, slope=LEAKY)
+        self.linear = nn.Linear(source_channels + 3 + own_channels, out_channels, bias=False)
+        self.norm = Norm(out_channels, LEAKY)
 
-    def forward(self, source: Tensor, source_points: Tensor, own: Tensor, points: Tensor, indices: Tensor) -> Tensor:
-        edges = _edges(tuple(self.dense.weights(*self.widths)), source, source_points, own, points, indices)
-        return self.dense.norm.finish(ops.pool_edges(edges, self.dense.norm.pooling()))
+    def forward(self, source: ops.Placed, own: ops.Placed, indices: Tensor) -> Tensor:
+        if self.norm.training:
+            return self.norm(ops.point_conv(source, own, indices, self.linear.weight))
+        return ops.point_conv(source, own, indices, self.linear.weight, self.norm.activation(None))
 
 
 class SceneConvBlock(nn.Module):
@@ -50,7 +40,8 @@ class SceneConvBlock(nn.Module):
         return self.conv2(self._conv1(level, local)).add_(local)
 
     def _conv1(self, level: Level, local: Tensor) -> Tensor:
-        return self.conv1(local, level.points, local, level.points, level.neighbours)
+        placed = ops.Placed(local, level.points)
+        return self.conv1(placed, placed, level.neighbours)
 
 
 class SceneCTBlock(SceneConvBlock):
@@ -97,6 +88,6 @@ class SceneEncoderBlock(nn.Module):
 
     def forward(self, level: Level, local: Tensor) -> Tensor:
         of_own, of_source = self.encoder.key.weights(local.shape[-1], local.shape[-1])
-        weights = of_source, self.offsets.weight, of_own
-        edges = _edges(weights, local, level.points, local, level.points, level.neighbours)
+        places = ops.linear(level.points, self.offsets.weight)
+        edges = ops.Edges(ops.linear(local, of_source) + places, ops.linear(local, of_own) - places, level.neighbours)
         return self.encoder.encode(level.lean.contiguous(), edges) + local

@@ -16,7 +16,7 @@ from pointweave.models.ctnet import Branches
 from pointweave.models.network import Heads, Network
 from pointweave.models.tcenet import Encoder
 
-_CHANNELS = (32, 48, 80, 128, 128)  # Of each level.
+_CHANNELS = (32, 64, 96, 128, 128)  # Of each level.
 _BLOCKS = (1, 1, 2, 2, 2)
 _FINE_LEVELS = 3  # Those above are coarse enough for attention.
 _ENCODED_LEVELS = 2  # As many as the channel encoder's paper has layers of it.
@@ -70,14 +70,17 @@ class SceneNetwork(Network):
         first = levels[0]
         skips = [self.stages[0](first, self.embed(ops.join(first.shape, first.lean, means)))]
         for (below, level), down, stage in zip(pairwise(levels), self.downs, self.stages[1:], strict=True):
-            skips.append(stage(level, down(skips[-1], below.points / 2, level.shape, level.points, level.children)))
+            source, own = ops.Placed(skips[-1], below.points / 2), ops.Placed(level.shape, level.points)
+            skips.append(stage(level, down(source, own, level.children)))
         local = skips.pop()
         for number in reversed(range(len(skips))):
             level, above = levels[number : number + 2]
-            local = self.ups[number](local, above.points * 2, skips.pop(), level.points, above.parents)
+            local = self.ups[number](
+                ops.Placed(local, above.points * 2), ops.Placed(skips.pop(), level.points), above.parents
+            )
             if number < len(self.refine):
                 local = self.refine[number](level, local)
-        logits = self.head(self.to_points(local, first.points, features, points, first.parents))
+        logits = self.head(self.to_points(ops.Placed(local, first.points), ops.Placed(features, points), first.parents))
         return Heads([logits.reshape(*cloud.shape[:2], -1)])
 
     def _pyramid(self, points: Tensor, features: Tensor) -> tuple[Tensor, list[Level], Tensor]:

@@ -15,7 +15,7 @@ from torch import Tensor
 from pointweave.ops import cpu, fused_attention
 from pointweave.ops.backends import backend_for, is_exporting
 from pointweave.ops.checks import check_shapes
-from pointweave.ops.records import Activation, Edges, Moments, Pooled, Pooling, Voxels
+from pointweave.ops.records import Activation, Edges, Moments, Placed, Pooled, Pooling, Voxels
 from pointweave.ops.reference import take
 from pointweave.ops.search import ball_query, farthest_point_sample, grid_subsample, knn, neighbourhoods
 
@@ -23,6 +23,7 @@ __all__ = [
     "Activation",
     "Edges",
     "Moments",
+    "Placed",
     "Pooled",
     "Pooling",
     "Voxels",
@@ -32,6 +33,7 @@ __all__ = [
     "farthest_point_sample",
     "global_pool",
     "grid_subsample",
+    "group_cells",
     "has_native_bf16",
     "interpolate",
     "join",
@@ -41,6 +43,7 @@ __all__ = [
     "moments",
     "neighbourhoods",
     "offset_attention",
+    "point_conv",
     "pool_edge_layer",
     "pool_edges",
     "pool_encoded_edges",
@@ -79,6 +82,12 @@ def pool_voxels(features: Tensor, voxels: Voxels, reduce: Literal["mean", "sum",
         raise ValueError(f"cannot reduce by {reduce!r}: choose mean, sum, max or min")
     check_shapes((features, (*voxels.indices.shape, features.shape[-1])))
     return backend_for(features).pool_voxels(features, voxels, names[reduce])
+
+
+def group_cells(cells: Tensor) -> Tensor:
+    """(N,): for whole numbers `cells` (N, 3), a number that equal rows share, counted from 0 as they first appear."""
+    check_shapes((cells, (len(cells), 3)))
+    return backend_for(cells.new_empty(min(len(cells), 1), dtype=torch.float32)).group_cells(cells)
 
 
 def spread(points: Tensor, indices: Tensor) -> Tensor:
@@ -123,6 +132,16 @@ def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
 def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
     """Aggregate each centre's edges to (B, M, C). In a kernel no tensor of edges exists, here or in the next two."""
     return backend_for(edges.neighbour).pool_edges(edges, pooling)
+
+
+def point_conv(
+    source: Placed, own: Placed, indices: Tensor, weight: Tensor, activation: Activation | None = None
+) -> Tensor:
+    """`max_j (f_j, p_j - p_i, f_i) @ weight.T` over the source's points `indices` (B, M, k), then the activation.
+
+    The points get no gradient.
+    """
+    return backend_for(source.features).point_conv(source, own, indices, weight, activation)
 
 
 def pool_edge_layer(

@@ -28,6 +28,7 @@ class Operator(NamedTuple):
     gradient: Callable[..., Sequence[Tensor]] | None = None  # In float32, of the first `differentiable` inputs.
     differentiable: int = 0
     kept: tuple[int, ...] = ()  # The outputs that the gradient needs.
+    used: int | None = None  # How many outputs callers use, if the others are only for the gradient.
 
 
 OPERATORS: dict[str, Operator] = {}
@@ -87,6 +88,7 @@ def _add_gradient(name: str, parameters: str, operator: Any) -> Callable[..., An
 
     def forward(ctx: Any, *inputs: Any) -> Any:
         remember(ctx, inputs, output := operator.forward(*inputs))
+        ctx.set_materialize_grads(operator.used is None)
         return output
 
     def backward_by(gradient: Callable[..., list[Tensor]]) -> Callable[..., Any]:
@@ -94,7 +96,7 @@ def _add_gradient(name: str, parameters: str, operator: Any) -> Callable[..., An
         def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
             saved = ctx.saved_tensors
             wanted = ctx.needs_input_grad[: operator.differentiable]
-            found = iter(gradient(grads, saved[tensors:], wanted, *saved[:tensors], *ctx.settings))
+            found = iter(gradient(grads[: operator.used], saved[tensors:], wanted, *saved[:tensors], *ctx.settings))
             return tuple(next(found, None) if needed else None for needed in ctx.needs_input_grad)
 
         return backward

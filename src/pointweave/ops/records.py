@@ -17,6 +17,13 @@ class Edges(NamedTuple):
     indices: Tensor  # (B, M, k), into N
 
 
+class Placed(NamedTuple):
+    """Features, and the points that they belong to."""
+
+    features: Tensor  # (B, N, C)
+    points: Tensor  # (B, N, 3)
+
+
 class Moments(NamedTuple):
     """Batch statistics for each channel."""
 

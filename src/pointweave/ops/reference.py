@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointweave.ops.records import NARROW, Activation, Edges, Moments, Pooled, Pooling, Voxels
+from pointweave.ops.records import NARROW, Activation, Edges, Moments, Placed, Pooled, Pooling, Voxels
 
 NEAREST = 1e-8  # The floor under a squared distance, before it is inverted.
 VOXEL_STEPS = 2.0**32  # A place in a voxel is a whole number of these steps, so that sums are exact in any order.
@@ -125,6 +125,13 @@ def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -
     return Voxels(means.to(points.dtype), indices.amax(1) + 1, counts[..., 0], indices)
 
 
+def group_cells(cells: Tensor) -> Tensor:
+    ranks = _rank_rows(cells[None])[0]
+    rows = torch.arange(len(cells), device=cells.device)
+    firsts = rows.scatter_reduce(0, ranks, rows, "amin", include_self=False)[ranks]
+    return ((firsts == rows).cumsum(0) - 1)[firsts]
+
+
 def _rank_rows(rows: Tensor) -> Tensor:
     """(B, N): the place of each of `rows` (B, N, 3) among its cloud's distinct rows, sorted."""
     order = rows[..., 2].argsort(stable=True)
@@ -221,6 +228,17 @@ def pool_linear(x: Tensor, weight: Tensor, pooling: Pooling) -> Pooled:
 
 def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
     return _pool(take(edges.neighbour * pooling.sign, edges.indices), edges.centre, pooling)
+
+
+def point_conv(
+    source: Placed, own: Placed, indices: Tensor, weight: Tensor, activation: Activation | None = None
+) -> Tensor:
+    of_source, of_offset, of_own = weight.split([source.features.shape[2], 3, own.features.shape[2]], 1)
+    projected = linear(source.features, of_source) + linear(source.points.detach(), of_offset)
+    out = take(projected, indices).max(2).values + (
+        linear(own.features, of_own) - linear(own.points.detach(), of_offset)
+    )
+    return out if activation is None else activate(out, activation)
 
 
 def pool_edge_layer(

@@ -6,14 +6,14 @@ import numpy as np
 
 from pointweave.data.scenes.squares import Squares
 from pointweave.sampling.scenes.frames import Frame
-from pointweave.sampling.scenes.patches import Patches, Scene
+from pointweave.sampling.scenes.patches import Patches
 from pointweave.sampling.scenes.rows import CODE
 
 _DRAWS = 200
 
 
 def each_block(patches: Patches) -> Iterator[np.ndarray]:
-    return (Scene(patches).around(box).rows for box, _ in patches.blocks())
+    return (patches.read(box).rows for box, _ in patches.blocks())
 
 
 def count_labels(patches: Patches, frame: Frame, squares: Squares) -> np.ndarray:

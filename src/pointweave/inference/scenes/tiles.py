@@ -92,8 +92,8 @@ class LabelledTile:
 
     def label(self, rims: Sequence[np.ndarray]) -> None:
         borrowed = Patches(self.rows)
-        for rim in rims:
-            borrowed.add(rim)
+        if rims:
+            borrowed.add(np.concatenate(rims))
         scene = Scene(self.patches, [borrowed])
         blocks = self.patches.blocks()
 

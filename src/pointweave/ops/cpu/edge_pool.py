@@ -8,13 +8,11 @@ from torch import Tensor
 from pointweave.ops.checks import check_edges, check_indices, check_shapes
 from pointweave.ops.cpu.edge_tiles import Graph, Unpooling, centres_per_cloud, gather, pool, scatter, unpool
 from pointweave.ops.cpu.norm import MEAN, SQUARES, merge, tally_tile
-from pointweave.ops.cpu.runtime import Array, add_up, clear, cleared, empty, helper, kernel, rows_of, scratch
+from pointweave.ops.cpu.runtime import Array, clear, cleared, empty, helper, kernel, rows_of, scratch
 from pointweave.ops.cpu.threads import launch
 from pointweave.ops.library import Backward, Operator, register
 from pointweave.ops.pooled import fake_pool_edges, moments_gradient, with_moments
 from pointweave.ops.records import Edges, Pooled, Pooling
-
-_MOST_SHARES = 4  # Of one cloud. More would take longer to add up than they save.
 
 
 @helper
@@ -35,8 +33,10 @@ def _forward(start: int, stop: int, graph: Graph, pooling: Pooling, out: Array) 
 
 
 @helper
-def _unpool_centres(start: int, stop: int, graph: Graph, unpooling: Unpooling, tile: Array, grad_graph: Graph) -> None:
-    for centre in range(start, stop):
+def _unpool_cloud(cloud: int, graph: Graph, unpooling: Unpooling, tile: Array, grad_graph: Graph) -> None:
+    size = centres_per_cloud(graph)
+    clear(grad_graph.neighbour[cloud])
+    for centre in range(cloud * size, (cloud + 1) * size):
         gather(graph, centre, tile)
         unpool(tile, unpooling.sign, unpooling.grad[centre : centre + 1], unpooling.through_moments)
         scatter(tile, centre, grad_graph)
@@ -45,19 +45,8 @@ def _unpool_centres(start: int, stop: int, graph: Graph, unpooling: Unpooling, t
 @kernel
 def _backward(start: int, stop: int, graph: Graph, unpooling: Unpooling, grad_graph: Graph) -> None:
     tile = scratch(graph.indices.shape[1], graph.centre.shape[1])
-    size = centres_per_cloud(graph)
     for cloud in range(start, stop):
-        clear(grad_graph.neighbour[cloud])
-        _unpool_centres(cloud * size, (cloud + 1) * size, graph, unpooling, tile, grad_graph)
-
-
-@kernel
-def _backward_of_one(start: int, stop: int, graph: Graph, unpooling: Unpooling, grad_centre: Array) -> Array:
-    """Threads that share a cloud each add to a gradient of their own."""
-    tile = scratch(graph.indices.shape[1], graph.centre.shape[1])
-    grad = cleared(graph.neighbour.shape[1], graph.neighbour.shape[2]).reshape(graph.neighbour.shape)
-    _unpool_centres(start, stop, graph, unpooling, tile, Graph(grad, grad_centre, graph.indices))
-    return grad
+        _unpool_cloud(cloud, graph, unpooling, tile, grad_graph)
 
 
 def graph_of(neighbour: Tensor, centre: Tensor, indices: Tensor) -> Graph:
@@ -92,13 +81,8 @@ def _gradient(
     back: Backward, neighbour: Tensor, centre: Tensor, indices: Tensor, sign: Tensor, measure: bool
 ) -> tuple[Tensor, Tensor]:
     unpooling = unpooling_of(back, sign, indices)
-    graph = graph_of(neighbour, centre, indices)
-    if len(indices) == 1:
-        grad_centre, centres = empty(*centre.shape), centre.shape[1]
-        grain = max(centres // _MOST_SHARES, 1024)
-        return add_up(launch(_backward_of_one, centres, graph, unpooling, grad_centre[0], grain=grain)), grad_centre
     grads = empty(*neighbour.shape), empty(*centre.shape)
-    launch(_backward, len(indices), graph, unpooling, graph_of(*grads, indices))
+    launch(_backward, len(indices), graph_of(neighbour, centre, indices), unpooling, graph_of(*grads, indices))
     return grads
 
 

@@ -72,11 +72,11 @@ def _steps(builder: Builder, start: Value, count: int, step: int = 1) -> list[Va
     return [builder.add(start, start.type(i * step)) for i in range(count)]
 
 
-def _define_tile(multiply_add: Any) -> Any:
+def _define_tile(multiply_add: Any, vectors: int) -> Any:
     def emit(context: Any, builder: Builder, signature: Any, args: list[Value]) -> None:
         a, panel, out = (_Matrix(context, builder, *pair) for pair in zip(signature.args[:3], args, strict=False))
         row, column, depth, accumulate = args[3:]
-        rows, columns = _steps(builder, row, _ROWS), _steps(builder, column, _VECTORS, LANES)
+        rows, columns = _steps(builder, row, _ROWS), _steps(builder, column, vectors, LANES)
         sums = [[cgutils.alloca_once_value(builder, FLOATS(None)) for _ in columns] for _ in rows]
         cells = [(r, c, sums[i][j]) for i, r in enumerate(rows) for j, c in enumerate(columns)]
         with builder.if_then(accumulate):
@@ -86,7 +86,7 @@ def _define_tile(multiply_add: Any) -> Any:
         rights = builder.bitcast(panel.data, FLOATS.as_pointer())
         with cgutils.for_range(builder, panel.rows) as loop:
             first = builder.mul(loop.index, loop.index.type(_VECTORS))
-            right = [builder.load(builder.gep(rights, [i]), align=4) for i in _steps(builder, first, _VECTORS)]
+            right = [builder.load(builder.gep(rights, [i]), align=4) for i in _steps(builder, first, vectors)]
             for pointer, row_sums in zip(lefts, sums, strict=True):
                 left = simd.broadcast(builder, builder.load(builder.gep(pointer, [loop.index])))
                 for values, cell in zip(right, row_sums, strict=True):
@@ -102,8 +102,10 @@ def _define_tile(multiply_add: Any) -> Any:
     return tile
 
 
-_tile = _define_tile(simd.fma)
-_tile_of_pairs = _define_tile(_fma_pairs) if NATIVE_BF16 else _tile
+_tile, _half_tile = (_define_tile(simd.fma, vectors) for vectors in (_VECTORS, _VECTORS // 2))
+_tile_of_pairs, _half_tile_of_pairs = (
+    _define_tile(_fma_pairs if NATIVE_BF16 else simd.fma, vectors) for vectors in (_VECTORS, _VECTORS // 2)
+)
 
 
 @intrinsic
@@ -198,11 +200,16 @@ def _multiply(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool)
         for column in range(0, out.shape[1], _COLUMNS):
             first = column // _COLUMNS * depth
             panel = panels[first + start : first + min(start + _DEPTH, depth)]
+            is_narrow, adds = out.shape[1] - column <= _COLUMNS // 2, accumulate or start > 0
             for row in range(0, rows, _ROWS):
-                if bf16:
-                    _tile_of_pairs(a, panel, out, row, column, start, accumulate or start > 0)
+                if bf16 and is_narrow:
+                    _half_tile_of_pairs(a, panel, out, row, column, start, adds)
+                elif bf16:
+                    _tile_of_pairs(a, panel, out, row, column, start, adds)
+                elif is_narrow:
+                    _half_tile(a, panel, out, row, column, start, adds)
                 else:
-                    _tile(a, panel, out, row, column, start, accumulate or start > 0)
+                    _tile(a, panel, out, row, column, start, adds)
 
 
 @allocator

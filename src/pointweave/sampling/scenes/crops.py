@@ -36,7 +36,8 @@ def draw_crop(
         rows = rows[is_kept]
     points = (rows[:, :CODE] - centre).astype(np.float32) / CELL
     distances = points[:, 0] ** 2 + points[:, 1] ** 2
-    shown = np.sort(distances.argpartition(min(settings.points, len(rows)) - 1)[: settings.points])
+    # Shuffled, as some files are sorted by class.
+    shown = random.permutation(distances.argpartition(min(settings.points, len(rows)) - 1)[: settings.points])
     if random.random() < _NOISY:
         sunk = random.choice(shown, random.integers(1, 8))
         points[sunk, 2] -= np.exp(random.uniform(1, 4, len(sunk)))

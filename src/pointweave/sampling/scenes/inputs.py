@@ -31,9 +31,9 @@ def network_input(points: np.ndarray, values: np.ndarray, shown: np.ndarray, set
             features[:, columns.start] = _contrast(values[:, columns.start], raster, shown)
     result = torch.from_numpy(cloud)
     result[:, 3 : settings.channels].nan_to_num_(0, 0, 0)
-    floors = torch.from_numpy(_floors(points[:, 2], raster).take(raster.columns[shown], 0))
-    heights = floors.sub_(result[:, 2:3], alpha=CELLS_PER_UNIT).div_(-_LEAST_HEIGHT)
-    result[:, settings.channels :] = heights.abs().log1p_().copysign_(heights).mul_(0.5)
+    heights = _floors(points[:, 2], raster).take(raster.columns[shown], 1)
+    np.subtract(points[:, 2].take(shown), heights, out=heights)
+    cloud[:, settings.channels :] = np.copysign(np.log(np.abs(heights) * (1 / _LEAST_HEIGHT) + 1) / 2, heights).T
     return result
 
 
@@ -50,16 +50,18 @@ class _Raster:
 
 
 def _floors(heights: np.ndarray, raster: _Raster) -> np.ndarray:
-    """(columns, scales). A morphological opening takes away what is narrower than its window, and leaves slopes."""
+    """(scales, columns). A morphological opening takes away what is narrower than its window, and leaves slopes."""
     lowest = np.full(raster.shape, np.inf, np.float32)
-    np.minimum.at(lowest.reshape(-1), raster.columns, heights)
+    torch.from_numpy(lowest).view(-1).scatter_reduce_(
+        0, torch.from_numpy(raster.columns), torch.from_numpy(heights), "amin"
+    )
     is_empty = np.isinf(lowest)
     ground = _without_pits(lowest)
     floors = []
     for radius in FLOOR_SCALES:
         eroded = _filtered(ground, radius, np.minimum)
         floors.append(_filtered(np.where(is_empty, -np.inf, eroded), radius, np.maximum))
-    return np.stack(floors, -1).reshape(-1, len(floors))
+    return np.stack(floors).reshape(len(floors), -1)
 
 
 def _without_pits(lowest: np.ndarray) -> np.ndarray:

@@ -26,6 +26,11 @@ class _Chunk(NamedTuple):
     starts: np.ndarray  # In the spill: of each patch, and then the end.
 
 
+class Found(NamedTuple):
+    rows: np.ndarray  # Thinned.
+    own: np.ndarray  # For each of the tile's own rows in the spill, which of `rows` stands for it.
+
+
 class Patches:
     def __init__(self, spill: Spill) -> None:
         self.spill = spill
@@ -56,6 +61,15 @@ class Patches:
         ends = (chunk.starts[chunk.keys.searchsorted(limits)].tolist() for chunk in self._chunks)
         return [runs for own in ends if (runs := [range(start, stop) for start, stop in own if start < stop])]
 
+    def read(self, box: Box) -> Found:
+        """The points of all the patches that `box` touches."""
+        chunks = self.runs(box)
+        rows = self.spill.read(*(run for chunk in chunks for run in chunk))
+        if len(chunks) <= 1:
+            return Found(rows, np.arange(len(rows)))
+        kept, spots = thin(rows)
+        return Found(rows.take(kept, 0), spots)
+
     def blocks(self) -> list[tuple[Box, int]]:
         """Boxes of whole patches that hold each point once, with their counts. Denser points make smaller boxes."""
         districts = defaultdict(list)
@@ -77,11 +91,6 @@ def _halved(patches: np.ndarray) -> Iterator[tuple[Box, int]]:
     yield from _halved(patches[~is_low])
 
 
-class Found(NamedTuple):
-    rows: np.ndarray  # Thinned, of the tile and of its neighbours.
-    own: np.ndarray  # For each of the tile's own rows in the spill, which of `rows` stands for it.
-
-
 class Scene(NamedTuple):
     """A tile among its neighbours."""
 
@@ -89,12 +98,6 @@ class Scene(NamedTuple):
     neighbours: Sequence[Patches] = ()
 
     def around(self, box: Box) -> Found:
-        """The points of all the patches that `box` touches."""
-        chunks = [patches.runs(box) for patches in (self.patches, *self.neighbours)]
-        own, *others = ([run for chunk in each for run in chunk] for each in chunks)
-        rows = self.patches.spill.read(*own, *(run for runs in others for run in runs))
-        count = sum(map(len, own))
-        if sum(map(len, chunks)) <= 1:
-            return Found(rows, np.arange(count))
-        kept, spots = thin(rows)
-        return Found(rows.take(kept, 0), spots[:count])
+        rows, own = self.patches.read(box)
+        borrowed = [patches.read(box).rows for patches in self.neighbours]
+        return Found(np.concatenate([rows, *borrowed]) if any(map(len, borrowed)) else rows, own)

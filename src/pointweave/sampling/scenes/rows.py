@@ -7,12 +7,13 @@ from pointweave import ops
 from pointweave.config import Preprocessing
 from pointweave.io import Cloud, names
 from pointweave.sampling.rows import usable_rows
-from pointweave.sampling.scenes.frames import CELL, FARTHEST, in_metres
+from pointweave.sampling.scenes.frames import FARTHEST, in_metres
 from pointweave.sampling.scenes.tiles import Tile
 
 CODE, VALUES = 3, 4  # Columns.
-# Of the points in a box of these steps, one stands for all. It is flat, as ground and grass differ only in height.
-_SPOT = np.array([CELL // 2, CELL // 2, CELL // 8])
+# Of the points in a spot of half a cell across, one stands for all. It is an eighth of a cell high, as ground and
+# grass differ only in height.
+_SPOT_BITS = np.array([7, 7, 5], np.int32)
 
 
 def row_width(settings: Preprocessing) -> int:
@@ -60,16 +61,22 @@ def rows_of(cloud: Cloud, tile: Tile, settings: Preprocessing) -> tuple[np.ndarr
 
 def thin(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One row for each spot, and each row's spot. Neither the order nor the labels have a say in which one stays."""
-    if not len(rows):
-        return np.empty(0, np.int64), np.empty(0, np.int64)
-    spots = ops.grid_subsample(torch.from_numpy(rows[None, :, :CODE] / _SPOT), 1).indices[0].numpy()
-    bits = rows.view(np.uint32)
-    x, y, z = (bits[:, axis] & np.uint32(size - 1) for axis, size in enumerate(_SPOT))
-    lots = (x << 12 | y << 5 | z) * np.uint32(0x4F1BB << 13)  # A shuffle of the places in a spot, in the top 19 bits.
-    ties = np.zeros_like(lots)
+    spots = ops.group_cells(torch.from_numpy(rows[:, :CODE] >> _SPOT_BITS)).numpy()
+    sizes = np.bincount(spots)
+    kept = np.empty(len(sizes), np.int64)
+    kept[spots] = np.arange(len(rows))
+    rivals = np.flatnonzero(sizes[spots] > 1)
+    lots = _lots(rows.take(rivals, 0).view(np.uint32)).astype(np.int64) << 31 | rivals
+    winners = torch.from_numpy(kept).scatter_reduce_(
+        0, torch.from_numpy(spots[rivals]), torch.from_numpy(lots), "amin", include_self=False
+    )
+    return winners.numpy() & (2**31 - 1), spots
+
+
+def _lots(bits: np.ndarray) -> np.ndarray:
+    """The top 19 bits shuffle the places in a spot. The rest are a hash of the features, for points in one place."""
+    x, y, z = (bits[:, axis] & np.uint32(2**size - 1) for axis, size in enumerate(_SPOT_BITS))
+    ties = np.zeros_like(x)
     for column in bits[:, VALUES:].T:
         ties = (ties ^ column ^ column >> 16) * np.uint32(0x9E3779B1)
-    lots |= ties >> 19
-    winners = np.full(spots.max() + 1, np.iinfo(np.uint64).max)
-    np.minimum.at(winners, spots, lots.astype(np.uint64) << 32 | np.arange(len(rows), dtype=np.uint64))
-    return (winners & 0xFFFFFFFF).astype(np.int64), spots
+    return (x << 12 | y << 5 | z) * np.uint32(0x4F1BB << 13) | ties >> 19

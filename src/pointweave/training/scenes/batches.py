@@ -10,7 +10,6 @@ from torch import Tensor
 from pointweave.inference.devices import seed_device
 from pointweave.inference.scenes.threads import mapped, usable_threads
 from pointweave.sampling.scenes.crops import draw_crop
-from pointweave.sampling.scenes.patches import Scene
 from pointweave.sampling.scenes.rows import CODE
 from pointweave.training.plan import Batch
 from pointweave.training.scenes.survey import PLOT_CELLS
@@ -43,7 +42,7 @@ class Crops:
         place, key, code, _ = plan.centres[self._chances.searchsorted(random.random() * self._chances[-1])].tolist()
         tile = plan.training[place]
         box = plan.found.plots.box(key, tile.tile.frame).grown(1)
-        rows = Scene(tile.scene.patches).around(box).rows
+        rows = tile.scene.patches.read(box).rows
         rows = rows[box.holds(rows)]
         centre = rows[random.choice(np.flatnonzero(rows[:, CODE] == code)), :CODE]
         settings = plan.card.preprocessing.model_copy(update={"points": points})

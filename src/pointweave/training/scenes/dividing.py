@@ -35,9 +35,8 @@ class Division:
     margin: float  # In metres.
 
     def is_kept_back(self, metres: np.ndarray) -> np.ndarray:
-        return self.squares.near(metres, self.margin, partial(np.isin, test_elements=self.held)) | self.is_for_testing(
-            metres
-        )
+        is_held = self.squares.near(metres, self.margin, partial(np.isin, test_elements=self.held))
+        return is_held | self.is_for_testing(metres)
 
     def is_for_testing(self, metres: np.ndarray) -> np.ndarray:
         if self.fold is None:
