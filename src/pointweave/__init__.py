@@ -1,4 +1,4 @@
-"""Classify 3D point clouds and segment them into parts."""
+"""Classify 3D point clouds, segment them into parts, and label whole scenes."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

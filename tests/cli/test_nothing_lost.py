@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import pointweave as pw
-from pointweave.inference.files import Outputs
 from pointweave.data.dataset import open_dataset
 from pointweave.data.seal import is_output
+from pointweave.inference.files import Outputs
 from pointweave.io import write
 
 TINY = {"task": "classification", "branches": "transformer", "width": 32, "points": 32, "epochs": 1}

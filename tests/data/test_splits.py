@@ -14,7 +14,7 @@ from pointweave.training.processes import Processes
 
 def plan_for(data, **settings):
     recipe = Recipe.of(task="classification", **settings)
-    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device("cpu"))) as (plan, *_):
+    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device("cpu"))) as plan:
         return plan
 
 

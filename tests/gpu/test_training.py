@@ -8,7 +8,6 @@ import torch
 import pointweave as pw
 from pointweave.config import Recipe
 from pointweave.data.shapes import write_shapes
-from pointweave.training.objects.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.processes import Processes
@@ -29,8 +28,8 @@ def data(tmp_path_factory):
 @pytest.mark.parametrize(("task", "precision"), [("classification", "bf16"), ("segmentation", "fp16")])
 def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
     recipe = Recipe.of(task=task, precision=precision, **SMALL)
-    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device(device))) as (plan, _, store):
-        learner, batches = Learner(plan), Batches(plan, store, 0, 1)
+    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device(device))) as plan:
+        learner, batches = Learner(plan), plan.batches()
         learner.step(batches.draw(0, 64), 0)  # An epoch's first step sends its order to the device.
         watch = torch.cuda.set_sync_debug_mode if device == "cuda" else lambda mode: None
         watch("error")
@@ -45,10 +44,10 @@ def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
 @pytest.mark.parametrize("optimizer", ["muon", "sgd"])
 def test_replayed_steps_are_the_plain_ones(optimizer, backend, data, monkeypatch):
     recipe = Recipe.of(task="classification", precision="fp32", optimizer=optimizer, mix=0.5, epochs=2, **SMALL)
-    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device("cuda"))) as (plan, _, store):
+    with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device("cuda"))) as plan:
         monkeypatch.setattr(torch, "compile", lambda heads, **options: heads)
         replayed = Learner(replace(plan, recipe=plan.recipe.changed(compile=True)))
-        plain, batches = Learner(plan), Batches(plan, store, 0, 1)
+        plain, batches = Learner(plan), plan.batches()
         for step in range(plan.steps):
             # Each step starts from one state, as gradients are added in no fixed order and the two would drift apart.
             before = {name: values.clone() for name, values in replayed.state().items()}

@@ -93,10 +93,10 @@ def test_muon_steps_as_torchs_own_does():
 
 
 def test_data_that_does_not_fit_gives_the_same_batches(shapes, monkeypatch):
-    with planned(shapes, points=64) as (plan, _, store):
-        held = batches.Batches(plan, store, 0, 1).draw(7, 64)
+    with planned(shapes, points=64) as plan:
+        held = plan.batches().draw(7, 64)
         monkeypatch.setattr(batches, "free_memory", lambda device: 0)
-        torch.testing.assert_close(batches.Batches(plan, store, 0, 1).draw(7, 64), held, rtol=0, atol=0)
+        torch.testing.assert_close(plan.batches().draw(7, 64), held, rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("settings", [{"task": "classification", "mix": 1, "rotation": "any"}, {"height": True}])
@@ -106,9 +106,9 @@ def test_a_step_never_reads_from_the_device(shapes, monkeypatch, settings):
     monkeypatch.setattr(torch, "autocast", lambda *args, **options: contextlib.nullcontext())
     monkeypatch.setattr(torch.optim, "AdamW", lambda *args, fused, **options: adamw(*args, **options))
     monkeypatch.setattr(batches, "seed_device", lambda device, seed: None)
-    with planned(shapes, points=16, average=0.1, precision="fp32", **settings) as (plan, _, store):
+    with planned(shapes, points=16, average=0.1, precision="fp32", **settings) as plan:
         plan = replace(plan, device=torch.device("meta"))
-        assert Learner(plan).step(batches.Batches(plan, store, 0, 1).draw(0, 16), 0).is_meta
+        assert Learner(plan).step(plan.batches().draw(0, 16), 0).is_meta
 
 
 @pytest.mark.parametrize(
@@ -123,7 +123,7 @@ def test_a_step_never_reads_from_the_device(shapes, monkeypatch, settings):
     ],
 )
 def test_what_is_left_open_is_fitted_to_the_task(shapes, asked, wanted):
-    with planned(shapes, **asked) as (plan, _, _):
+    with planned(shapes, **asked) as plan:
         assert {name: plan.card.recipe[name] for name in wanted} == wanted
 
 
@@ -138,9 +138,9 @@ def test_a_compiled_network_is_traced_once_and_learns_as_the_plain_one(shapes, m
     losses = []
     for compiled in True, False:
         settings = {"task": "classification", "model": "dgcnn", "points": 32, "batch_size": 5, "precision": "fp32"}
-        with planned(shapes, compile=compiled, validation=0, **settings) as (plan, _, store):
+        with planned(shapes, compile=compiled, validation=0, **settings) as plan:
             torch.manual_seed(0)
-            learner, drawn = Learner(plan), batches.Batches(plan, store, 0, 1)
+            learner, drawn = Learner(plan), plan.batches()
             losses.append(torch.stack([learner.step(drawn.draw(step, 32), step) for step in range(3)]))
     torch.testing.assert_close(*losses, rtol=1e-3, atol=0)
     assert len(graphs) == 1
@@ -195,7 +195,7 @@ def test_fine_tuning_keeps_the_features_with_new_classes_and_channels(classifier
 @pytest.mark.parametrize(("asked", "wanted"), [({}, True), ({"estimate_normals": False, "height": False}, False)])
 def test_fine_tuning_keeps_the_inputs_that_the_first_model_learnt_from(shapes, tmp_path, asked, wanted):
     pw.train(shapes, out=tmp_path, **QUICK | {"task": "classification", "estimate_normals": True, "height": True})
-    with planned(shapes, task="classification", init=tmp_path, **asked) as (plan, _, _):
+    with planned(shapes, task="classification", init=tmp_path, **asked) as plan:
         settings = plan.card.preprocessing
     assert (settings.estimate_normals, settings.height, settings.points) == (wanted, wanted, QUICK["points"])
 

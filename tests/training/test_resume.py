@@ -15,8 +15,8 @@ import torch
 
 import pointweave as pw
 from pointweave.training import cost, loop
-from pointweave.training.objects.batches import Batches
 from pointweave.training.learner import Learner
+from pointweave.training.objects.batches import Batches
 from pointweave.training.run import Run
 
 SETTINGS = {"task": "classification", "width": 32, "points": 32, "epochs": 3, "average": 0.3, "mix": 0.5}

@@ -10,10 +10,10 @@ import pointweave as pw
 from pointweave.config import Recipe
 from pointweave.data import folders
 from pointweave.tasks import metrics
-from pointweave.training import loop
-from pointweave.training.objects.batches import Batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
+from pointweave.training.objects.batches import Batches
+from pointweave.training.objects.plan import ObjectPlan
 from pointweave.training.processes import Processes
 
 QUICK = {"task": "classification", "model": "dgcnn", "points": 32, "epochs": 2}
@@ -107,11 +107,11 @@ def test_an_unknown_setting_is_named(shapes):
 
 def test_an_fp16_overflow_in_one_of_muons_matrices_harms_no_weight(shapes):
     recipe = Recipe.of(task="classification", precision="fp16", branches="transformer", width=32, points=16)
-    with TrainingJob(shapes, {}, progress=False).planned(recipe, Processes(torch.device("cpu"))) as (plan, _, store):
+    with TrainingJob(shapes, {}, progress=False).planned(recipe, Processes(torch.device("cpu"))) as plan:
         learner = Learner(plan)
         learner._scaler = torch.GradScaler("cpu", init_scale=1.0)
         learner._optimizers[1].param_groups[0]["params"][0].register_hook(lambda grad: grad * torch.inf)
-        learner.step(Batches(plan, store, 0, 1).draw(0, 16), 0)
+        learner.step(plan.batches().draw(0, 16), 0)
     assert all(weight.isfinite().all() for weight in learner.result.parameters())
     assert learner._scaler.get_scale() == 0.5
 
@@ -130,5 +130,5 @@ def test_an_earlier_epoch_is_kept_only_if_it_is_clearly_better(shapes, tmp_path,
         return metrics.classification_scores(tallies, "ab"), 1.0, []
 
     right = list(right)
-    monkeypatch.setattr(loop, "validate", validate)
+    monkeypatch.setattr(ObjectPlan, "validate", validate)
     assert pw.train(shapes, out=tmp_path, **QUICK | {"epochs": 4}).card.scores["epoch"] == kept

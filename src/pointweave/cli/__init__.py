@@ -26,7 +26,7 @@ from pointweave.terminal import plain_warnings, say, silence
 
 app = App(
     name="pointweave",
-    help="Classify 3D point clouds and segment them into parts.",
+    help="Classify 3D point clouds, segment them into parts, and label whole scenes.",
     help_epilogue="Every command takes --import MODULE, which makes the networks that MODULE registers known.",
     help_format="plaintext",
     default_parameter=Parameter(negative=()),

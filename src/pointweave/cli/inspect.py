@@ -11,6 +11,7 @@ from pointweave.terminal import counted, show
 
 Findings = dict[str, Any]
 _MOST_NAMES, _MOST_ROWS, _MOST_CASES = 30, 100, 10
+_SCENE_POINTS = 50_000
 _DERIVED = {"estimate_normals": "normals", "height": "height", "align": "principal axes"}
 
 
@@ -29,7 +30,8 @@ def inspect(path: Path, /, *, json: bool = False, label: str | None = None, task
     if json:
         print(dumps(report))
         return
-    describe = {"file": _describe_file, "folder": _describe_folder, "model": _describe_model}[report["kind"]]
+    kinds = {"file": _describe_file, "folder": _describe_folder, "scenes": _describe_scenes, "model": _describe_model}
+    describe = kinds[report["kind"]]
     for line in (*describe(report), "", *_describe_problems(report["problems"])):
         show(line)
 
@@ -53,6 +55,9 @@ def _describe_file(report: Findings) -> Iterator[str]:
     if bounds := report["bounds"]:
         for axis, low, high in zip("XYZ", bounds["min"], bounds["max"], strict=True):
             yield f"{axis}: {low:.10g} to {high:.10g}, size {high - low:.4g}"
+    if report["unit"] or report["points"] >= _SCENE_POINTS:
+        density = f"; {report['density']:.3g} points a square metre" if report["density"] else ""
+        yield f"Unit: {_unit(report['unit'])}{density}"
     yield f"Features: {_listing(report['features'])}"
     yield f"Other fields: {_listing(report['fields'])}"
     if labels := report["labels"]:
@@ -89,6 +94,35 @@ def _describe_folder(report: Findings) -> Iterator[str]:
         yield from _table("part, outside the test split", ["clouds", "share"], rows)
 
 
+def _unit(metres: float | None) -> str:
+    return f"{metres:.6g} m" if metres else "none declared, so a scene is taken to be in metres"
+
+
+def _describe_scenes(report: Findings) -> Iterator[str]:
+    tiles = report["tiles"]
+    yield f"{report['path']}: {counted(report['files'], 'file')}"
+    yield f"Task: scene, on a grid of {report['grid']:g} m"
+    yield f"Unit: {'; '.join(dict.fromkeys(_unit(one['unit']) for one in tiles.values()))}"
+    yield f"Features used by default: {_listing(report['features'])}"
+    if report["unclassified"]:
+        yield f"Class 1 is taken as: {report['unclassified']} (see --unclassified)"
+    rows = {
+        name: [
+            f"{one['points']:,}",
+            *(f"{side:.4g}" for side in one["extent"]),
+            f"{one['density']:.3g}",
+            f"{one['labelled']:.0%}",
+        ]
+        for name, one in tiles.items()
+    }
+    yield from _table("file", ["points", "x (m)", "y (m)", "z (m)", "per m²", "labelled"], rows)
+    rows = {
+        name: [str(one["label"]), f"{one['points']:,}", f"{one['share']:.1%}"]
+        for name, one in report["classes"].items()
+    }
+    yield from _table("class, outside the test split", ["label", "points", "share"], rows)
+
+
 def _table(subject: str, titles: list[str], rows: dict[str, list[str]]) -> list[str]:
     """Names come last, where their width cannot upset the columns."""
     lines = (
@@ -107,8 +141,12 @@ def _describe_model(report: Findings) -> Iterator[str]:
         yield "Categories:"
         yield from _first((f"  {name}: {_listing(own)}" for name, own in report["categories"].items()), _MOST_ROWS)
     scale = "any unit" if settings["radius"] is None else "the training files' unit"
-    yield f"Input: {settings['up'].upper()} up, in {scale}; {counted(settings['points'], 'point')} at once"
-    yield f"Features that files must hold: {_listing(settings['features'])}"
+    if settings["grid"]:
+        yield f"Input: {settings['up'].upper()} up, on a grid of {settings['grid']:g} m"
+        yield f"Features: {_listing([*settings['features'], *settings['fields']])}"
+    else:
+        yield f"Input: {settings['up'].upper()} up, in {scale}; {counted(settings['points'], 'point')} at once"
+        yield f"Features that files must hold: {_listing(settings['features'])}"
     if derived := [title for name, title in _DERIVED.items() if settings[name]]:
         yield f"Worked out from the points: {_listing(derived)}"
     yield f"Trained on {counted(report['trained_on'], 'cloud')}, with rotation: {report['recipe'].get('rotation')}"

@@ -10,21 +10,23 @@ from statistics import fmean
 from typing import Any
 
 from pointweave.comparison.fold_runs import FoldRun, run_fold
-from pointweave.comparison.folds import deal_folds, with_fold_as_test
+from pointweave.comparison.folds import area_folds, deal_folds, with_fold_as_test
 from pointweave.comparison.significance import chance_of_lead
 from pointweave.config import Recipe
 from pointweave.config.named import read_recipe
 from pointweave.config.terms import Scores
 from pointweave.data.bad_files import report_bad_files
 from pointweave.data.dataset import Data, Dataset, open_dataset
-from pointweave.data.relatives import Relatives, find_relatives
+from pointweave.data.relatives import find_relatives
 from pointweave.errors import PointweaveError
 from pointweave.inference.inputs import PathLike
 from pointweave.tasks import Task
 from pointweave.terminal import say
 from pointweave.training.inheriting import settle_network
-from pointweave.training.objects.dividing import task_of
-from pointweave.training.objects.survey import survey
+from pointweave.training.objects.dividing import task_of as object_task
+from pointweave.training.planning import survey
+from pointweave.training.scenes.dividing import task_of as scene_task
+from pointweave.training.scenes.survey import SceneSurvey
 
 _MOST_FOLDS = 100
 _CHANCE = 0.05  # Of calling any difference real that is not, over all pairs together.
@@ -47,19 +49,18 @@ def compare(
 ) -> list[Scores]:
     """Each network's or recipe's scores over all clouds outside the test split, in the order given.
 
-    Every cloud is scored once, by a model that has not learnt it. `per_class` trains on only so many of each class.
+    Every cloud, or area of a scene, is scored once, by a model that has not learnt it.
+    `per_class` trains on only so many clouds of each class.
     `settings` are `train`'s. The runs go in `out`, and the same call goes on with them.
     """
     if not 2 <= folds <= _MOST_FOLDS or (per_class is not None and per_class < 1):
         raise PointweaveError(f"--folds must be from 2 to {_MOST_FOLDS}, and --per-class 1 or more")
     candidates = _candidates(_listed(models), _listed(recipes), recipe, settings)
     dataset = open_dataset(data, progress=progress)
-    task, relatives = _survey(next(iter(candidates.values())), dataset, skip_bad, progress)
-    dealt = deal_folds(relatives, folds)
+    task, datasets = _folds(next(iter(candidates.values())), dataset, folds, per_class, skip_bad, progress)
     folder = Path("runs", f"compare-{dataset.name}") if out is None else Path(out)
     runs: dict[str, list[FoldRun]] = {name: [] for name in candidates}
-    for number in range(folds):
-        fold = with_fold_as_test(dataset, dealt, number, per_class)
+    for number, fold in enumerate(datasets):
         for name, own in candidates.items():
             if progress:
                 say(f"Fold {number + 1} of {folds}: {name}")
@@ -92,12 +93,20 @@ def _candidates(
     return candidates
 
 
-def _survey(asked: Recipe, dataset: Dataset, skip_bad: bool, progress: bool) -> tuple[Task, Relatives]:
+def _folds(
+    asked: Recipe, dataset: Dataset, count: int, per_class: int | None, skip_bad: bool, progress: bool
+) -> tuple[Task, list[Dataset]]:
+    """The task, and the data with each fold in turn as its test split."""
     asked, start = settle_network(asked)
     with ExitStack() as stack:
         found = survey(asked, dataset, start, None, stack, progress)
         report_bad_files(found.problems, skip=skip_bad and bool(found.samples))
-        return task_of(found), find_relatives(found.samples, found.store, dataset, asked.group_by)
+        if isinstance(found, SceneSurvey):
+            if per_class:
+                raise PointweaveError("--per-class is not for scenes")
+            return scene_task(found), area_folds(found, count)
+        dealt = deal_folds(find_relatives(found.samples, found.store, dataset, asked.group_by), count)
+        return object_task(found), [with_fold_as_test(dataset, dealt, number, per_class) for number in range(count)]
 
 
 def _summaries(runs: dict[str, list[FoldRun]], task: Task) -> list[Scores]:

@@ -13,10 +13,8 @@ from pointweave.config import Recipe
 from pointweave.config.terms import CURVES_FILE, Label
 from pointweave.data.dataset import Dataset
 from pointweave.errors import blaming
-from pointweave.evaluation.evaluator import Evaluator
-from pointweave.inference.predictor import Predictor
 from pointweave.io.atomic import atomic_path
-from pointweave.models.checkpoint import read_checkpoint
+from pointweave.model.base import Passes
 from pointweave.tasks import Task
 from pointweave.tasks.metrics import Tally
 from pointweave.training import train
@@ -55,9 +53,8 @@ def run_fold(dataset: Dataset, recipe: Recipe, folder: Path, **options: Any) -> 
     with suppress(OSError, ValueError):
         if (known := FoldRun.model_validate_json(path.read_bytes())).data == data:
             return known
-    checkpoint = read_checkpoint(folder)
     began = time.perf_counter()
-    _, scorer = Evaluator(checkpoint, Predictor.of(model.card, model.network), dataset).run()
+    _, scorer = model.scored(dataset, Passes())
     labels = dict(enumerate(model.card.vocabulary.labels))
     clouds = [
         CloudAnswers(

@@ -9,7 +9,11 @@ from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
 from pointweave.data.relatives import Relatives
 from pointweave.data.samples import by_group
+from pointweave.data.scenes.squares import Fold, Squares
 from pointweave.errors import PointweaveError
+from pointweave.training.scenes.survey import SceneSurvey
+
+_SQUARES_PER_FOLD, _WIDEST_PLOTS = 6, 8
 
 
 def deal_folds(relatives: Relatives, count: int) -> list[list[Entry]]:
@@ -37,3 +41,16 @@ def with_fold_as_test(dataset: Dataset, folds: list[list[Entry]], number: int, p
     learnt = [replace(entry, split="train") for own in by_group(others).values() for entry in own[:per_class]]
     scored = [replace(entry, split="test") for entry in folds[number]]
     return replace(dataset, entries=sorted(learnt + scored, key=lambda entry: entry.name))
+
+
+def area_folds(found: SceneSurvey, count: int) -> list[Dataset]:
+    """Each fold has squares all over the land, as large as leaves it several."""
+    plots = np.unique(np.concatenate([one.counts[one.counts[:, 1] >= 0, 0] for one in found.samples]))
+    size = int(np.clip((len(plots) / (_SQUARES_PER_FOLD * count)) ** 0.5, 1, _WIDEST_PLOTS))
+    squares = Squares(size * found.plots.side)
+    keys = squares.keys(found.plots.corners(plots) + found.plots.side / 2)
+    folds = [Fold(squares, number, count) for number in range(count)]
+    if not all(fold.holds(keys).any() for fold in folds):
+        raise PointweaveError(f"the labelled land is too small for {count} folds")
+    entries = [one.entry for one in found.samples]
+    return [replace(found.dataset, entries=entries, fold=fold) for fold in folds]

@@ -115,7 +115,7 @@ class Recipe(Augmentation, Optimisation):
     time: Annotated[float, Field(gt=0, le=1e6)] | None = None
     """Choose the epochs so that training takes about this many minutes."""
     points: Annotated[int, Field(ge=8, le=MAX_NETWORK_POINTS)] | None = None
-    """Points that the network sees at once. By default 512, and 16,384 of a scene."""
+    """Points that the network sees at once. By default 512, and 8,192 of a scene."""
     batch_size: Annotated[int, Field(ge=2)] | None = None
     """Clouds in each step, over all processes. By default 16 to classify, 8 to segment, and 4 crops of scenes."""
     precision: Precision | None = None

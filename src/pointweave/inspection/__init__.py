@@ -22,7 +22,7 @@ def inspect(path: Path, *, label: str | None = None, task: TaskName | None = Non
         if not parse_source(path)[1]:
             raise PointweaveError(f"{path}: no such file or folder")
         return _inspect_data(path, label, task, progress)
-    if path.is_file() and is_batch(path):
+    if path.is_file() and (task == "scene" or is_batch(path)):
         return _inspect_data(path, label, task, progress)
     if not path.is_dir() and (path.suffix.lower() in SUFFIXES or not _is_safetensors(path)):
         from pointweave.inspection.file import inspect_file

@@ -13,11 +13,13 @@ from pointweave.data.samples import Sample, Store, by_group
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
 from pointweave.inspection.findings import Findings, cases, check_spelling, noting_warnings, problem
+from pointweave.inspection.scenes import inspect_scenes
 from pointweave.inspection.sizes import differing_in_size
 from pointweave.tasks import ObjectTask
 from pointweave.terminal import counted, track
 from pointweave.training.objects.dividing import divide
 from pointweave.training.objects.survey import Survey, reading_settings
+from pointweave.training.planning import is_for_scenes
 
 _IMBALANCE = 5  # The largest class over the smallest.
 _SMALL_PART = 0.01  # Of the points of the clouds that have it.
@@ -28,6 +30,11 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
     with noting_warnings(problems):
         dataset = open_dataset(root, progress=progress)
     recipe = Recipe.of(label=label, task=asked, up=dataset.up or "z")
+    try:
+        if is_for_scenes(recipe, dataset, None):
+            return inspect_scenes(root, dataset, label, problems, progress)
+    except PointweaveError as error:
+        problems.append(problem("cannot_train", f"train would stop: {error}"))
     entries = dataset.entries
     files = dict.fromkeys(entry.path for entry in dataset.entries)
     with Store(dataset, dataset.label_ids.added_to(reading_settings(recipe)), label) as store:

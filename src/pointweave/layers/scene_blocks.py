@@ -12,7 +12,7 @@ from pointweave.layers.pyramid import Level
 
 
 class PointConv(nn.Module):
-    """`norm(max_j linear(f_j, p_j - p_i, f_i))` over the points j of a source that `indices` (B, M, k) names for each i.
+    """`norm(max_j linear(f_j, p_j - p_i, f_i))` over the source's points j that `indices` (B, M, k) names.
 
     It serves within a level, from a level to the one above, and with k = 1 back down.
     """

@@ -69,7 +69,7 @@ class TileReader:
         for name, columns in self._needed.items():
             values = values_of(rows)[:, columns.start].astype(np.float64)
             values = values[np.isfinite(values)]
-            self._sums[name] += len(values), values.sum(), values @ values
+            self._sums[name] += np.array([len(values), values.sum(), values @ values])
         stored, places = self.patches.add(rows)
         owners = np.full(len(cloud.points), -1, np.int32)
         owners[usable] = places

@@ -34,7 +34,7 @@ def work_through[T](
     has_lent: set[int] = set()
     borrowed: dict[int, dict[int, range]] = defaultdict(dict)
     with Spill(workers.temp_dir, np.int32, row_width(settings)) as rims:
-        for places in batched(wanted, min(_TILES_PER_WORKER * workers.size, _MOST_TILES), strict=False):
+        for places in batched(wanted, min(_TILES_PER_WORKER * workers.size, _MOST_TILES)):
             lenders = sorted({other for place in places for other in tiles[place].neighbours} - has_lent)
             has_lent.update(lenders)
             takers = [[other for other in tiles[lender].neighbours if other in is_wanted] for lender in lenders]
@@ -42,8 +42,8 @@ def work_through[T](
                 partial(rims_of, tiles[lender], [tiles[taker].box for taker in own], settings)
                 for lender, own in zip(lenders, takers, strict=True)
             ]
-            results = workers.run(lending, [tiles[lender].scan.name for lender in lenders])
-            for lender, own, lent in zip(lenders, takers, results, strict=True):
+            lendings = workers.run(lending, [tiles[lender].scan.name for lender in lenders])
+            for lender, own, lent in zip(lenders, takers, lendings, strict=True):
                 if not isinstance(lent, PointweaveError):
                     for taker, rows in zip(own, lent, strict=True):
                         borrowed[taker][lender] = rims.append(rows)
@@ -56,5 +56,5 @@ def work_through[T](
                     except PointweaveError as error:
                         yield place, error
                 results = workers.run(list(jobs.values()), [tiles[place].scan.name for place in jobs])
-                stack.callback(results.close)  # type: ignore[attr-defined]
+                stack.callback(results.close)
                 yield from zip(jobs, results, strict=True)

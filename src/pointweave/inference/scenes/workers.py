@@ -1,7 +1,7 @@
 """Who works on a survey's tiles: this machine's threads, or the workers of a dask cluster."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
@@ -30,7 +30,7 @@ class Workers:
         self.temp_dir, self._advance = temp_dir, advance
         self.size = usable_threads()
 
-    def run[T](self, jobs: Sequence[Job[T]], names: Sequence[str]) -> Iterator[T | PointweaveError]:
+    def run[T](self, jobs: Sequence[Job[T]], names: Sequence[str]) -> Generator[T | PointweaveError]:
         """Each job's result, in order. `names` are their files'."""
         at_once = min(self.size, len(jobs))
         if at_once <= 1:
@@ -67,7 +67,7 @@ class Cluster(Workers):
         with self._connected():
             return max(sum(self._client.nthreads().values()), 1)
 
-    def run[T](self, jobs: Sequence[Job[T]], names: Sequence[str]) -> Iterator[T | PointweaveError]:
+    def run[T](self, jobs: Sequence[Job[T]], names: Sequence[str]) -> Generator[T | PointweaveError]:
         from distributed import KilledWorker
 
         with self._connected():

@@ -31,7 +31,7 @@ from pointweave.sampling.scenes.tiles import Tile, lay_out
 from pointweave.terminal import track
 
 PLOT_CELLS = 32  # Along the squares by which labels are counted.
-_DEFAULT_POINTS = 16_384
+_DEFAULT_POINTS = 8192
 _MEASURED_FILES, _MEASURED_POINTS = 8, 1_000_000
 _UNFINISHED = 0.25  # A finished tile has ground nearly everywhere, so far fewer of its plots hold class 1 alone.
 

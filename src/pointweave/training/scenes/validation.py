@@ -58,7 +58,8 @@ def validate(network: nn.Module, plan: "ScenePlan", processes: Processes, temper
     scored = Scored()
     for name, group in groupby(answers if draw else [], lambda one: one.name):
         own = list(group)
-        case = Case.of_scene(name, *map(np.concatenate, zip(*(one.drawn for one in own), strict=True)))
+        metres, predicted, confidence, truth = map(np.concatenate, zip(*(one.drawn for one in own), strict=True))
+        case = Case.of_scene(name, metres, predicted, confidence, truth)
         add_scene(scored, plan.task, case, [one.tally for one in own])
     scores = plan.task.score([one.tally for one in answers]) | {"count": len({one.name for one in answers})}
     fitted = fit_temperature(
