@@ -11,13 +11,17 @@ import trimesh
 
 import pointweave as pw
 from pointweave import cli, io
+from pointweave.data.landscapes import landscape, write_tile
 from pointweave.models import registry
-from pointweave.training import cost, resolving, survey
+from pointweave.training import cost
+from pointweave.training.objects import resolving, survey
+from pointweave.training.scenes import plan as scene_plan
+from pointweave.training.scenes import survey as scene_survey
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Commands that take long, start processes, or need data that is not here are only parsed. Other tests run their like.
-ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|\.\./shared")
+ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|--scheduler|\.\./shared")
 
 
 @pytest.fixture
@@ -38,6 +42,11 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     trimesh.creation.box().export(tmp_path / "chair.off")
     np.savetxt(tmp_path / "table.txt", np.c_[chair.points, chair.points, chair.labels])
     (tmp_path / "modelnet40").symlink_to(tmp_path / "scans")
+    for seed, name in enumerate(["tiles/train/a.laz", "tiles/test/b.laz", "survey/c.laz", "tile.laz"]):
+        points, classes = landscape(seed, side=48, density=3)
+        write_tile(tmp_path / name, points + 100 * seed, classes)
+    monkeypatch.setattr(scene_plan, "_MOST_EPOCHS", 1)
+    monkeypatch.setattr(scene_survey, "_DEFAULT_POINTS", 512)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(registry, "_USERS_NETWORKS", {})
     monkeypatch.setattr(resolving, "_MOST_EPOCHS", 1)

@@ -16,7 +16,8 @@ from pointweave.config.named import named_recipes, read_recipe
 from pointweave.evaluation.calibration import fit_temperature
 from pointweave.models.checkpoint import read_checkpoint
 from pointweave.sampling.augmentation import augment, mix
-from pointweave.training import batches, cost
+from pointweave.training import cost
+from pointweave.training.objects import batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.messages import seconds_per_point

@@ -1,19 +1,23 @@
 """The plan of a run on scenes."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import nn
 
+from pointweave import ops
 from pointweave.config import ModelCard, Recipe, Resolved
 from pointweave.data.folders import Entry
+from pointweave.data.scenes.areas import each_block
 from pointweave.data.scenes.footprints import NO_FOOTPRINT, Seen, column_side, footprint_of, joined
 from pointweave.errors import PointweaveError
 from pointweave.inference.devices import training_precision
 from pointweave.models.checkpoint import Checkpoint
 from pointweave.models.registry import module_of
+from pointweave.sampling.scenes.frames import CELL
 from pointweave.sampling.scenes.rows import CODE
 from pointweave.tasks.scenes import Scenes
 from pointweave.terminal import counted, listing
@@ -25,7 +29,8 @@ from pointweave.training.scenes.survey import SceneSurvey, TrainingTile
 from pointweave.training.scenes.validation import validate
 from pointweave.training.state import Progress
 
-_POINTS_SEEN, _MOST_EPOCHS, _FINE_TUNING = 90e6, 300, 0.3
+_WORK, _MOST_EPOCHS, _FINE_TUNING = 36e6, 300, 0.3
+_MEASURED_FILES = 8
 _FEWEST_STEPS, _MOST_STEPS = 4, 100  # In an epoch.
 _CLASS_1 = {
     "other": "Class 1 is learnt as a class. If it means not yet labelled, give --unclassified unlabelled.",
@@ -100,7 +105,7 @@ def make_plan(
     asked = _filled(found.recipe, device)
     per_step = int(asked.batch_size or 0) * found.settings.points
     steps = int(np.clip(round(centres[:, 3].sum() / per_step), _FEWEST_STEPS, _MOST_STEPS))
-    epochs = min(_POINTS_SEEN / (steps * per_step), _MOST_EPOCHS) * (_FINE_TUNING if start else 1)
+    epochs = min(_WORK / (steps * per_step * _work_per_point(training)), _MOST_EPOCHS) * (_FINE_TUNING if start else 1)
     asked = asked.filled(epochs=max(round(epochs), 1))
     card = ModelCard.of(
         network=asked.model,
@@ -138,9 +143,15 @@ def make_plan(
 
 
 def _filled(asked: Recipe, device: torch.device) -> Recipe:
-    if "label_smoothing" not in asked.given():  # It would blur the rare classes most.
-        asked = asked.changed(label_smoothing=0.0)
+    asked = asked.changed(**{"label_smoothing": 0.0, "learning_rate": 8e-3} | asked.given())
     return asked.filled(batch_size=4, dropout=0.0, growth=1, stretch=1.15, precision=training_precision(device))
+
+
+def _work_per_point(training: list[TrainingTile]) -> float:
+    """Sparse points fill more of the coarser cells, where most of the work is."""
+    blocks = [rows for tile in training[:_MEASURED_FILES] for rows in islice(each_block(tile.scene.patches), 1)]
+    cells = sum(int(ops.group_cells(torch.from_numpy(rows[:, :CODE] // (2 * CELL))).max()) for rows in blocks)
+    return 0.25 + cells / max(sum(map(len, blocks)), 1)
 
 
 def _centres(found: SceneSurvey, training: list[TrainingTile], targets: np.ndarray, division: Division) -> np.ndarray:
