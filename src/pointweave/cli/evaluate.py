@@ -22,6 +22,7 @@ def evaluate(
     votes: int = 1,
     multi_scale: bool = False,
     skip_bad: bool = False,
+    temp_dir: Path | None = None,
     device: str | None = None,
     precision: Precision = "fp32",
 ) -> None:
@@ -40,6 +41,7 @@ def evaluate(
         votes: Average this many passes, each on other points and a little stretched.
         multi_scale: Average passes at sizes from 0.8 to 1.2, as the CT-block paper does.
         skip_bad: Go on without the files that cannot be scored.
+        temp_dir: The folder that holds scenes while they are scored. By default the system's.
         device: cpu, cuda, cuda:1, mps and so on. By default a GPU where there is one.
         precision: bf16 is faster on hardware that has it.
     """
@@ -58,6 +60,7 @@ def evaluate(
         robustness=robustness,
         report=report,
         skip_bad=skip_bad,
+        temp_dir=temp_dir,
     )
     if json:
         print(dumps(scores))

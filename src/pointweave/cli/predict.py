@@ -70,7 +70,7 @@ def predict(
         keep: Classes of the input that stay as they are, by id or name, such as water,17.
         only_unclassified: Label only the points that have no class yet: in LAS, those of class 0 or 1.
         ids: What to write for some of the model's classes, such as pole=64,wire=14.
-        temp_dir: The folder for temporary files, which take up to 100 bytes a point. By default the system's.
+        temp_dir: The folder for temporary files, which take up to 100 bytes a point. By default --out.
         scheduler: The address of a dask scheduler, or its file. Its workers must see the files at the same paths.
     """
     if not paths:

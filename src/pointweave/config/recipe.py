@@ -59,6 +59,9 @@ class Optimisation(Settings):
     """Segmentation: a point's loss is divided by its part's size to this power, so that small parts are learnt too."""
     average: Share = 0.0
     """Keep a moving average of the weights, over this share of the run. 0 keeps the weights themselves."""
+    fixed_norms: Share = 0.0
+    """The share of the run, at its end, in which batch norms keep their statistics as they will in prediction.
+    For scenes 0.3, as a few crops are too unlike each other to stand for the whole."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the weights' start, the validation split and all augmentation."""
     compile: bool = False
@@ -117,7 +120,7 @@ class Recipe(Augmentation, Optimisation):
     points: Annotated[int, Field(ge=8, le=MAX_NETWORK_POINTS)] | None = None
     """Points that the network sees at once. By default 512, and 8,192 of a scene."""
     batch_size: Annotated[int, Field(ge=2)] | None = None
-    """Clouds in each step, over all processes. By default 16 to classify, 8 to segment, and 4 crops of scenes."""
+    """Clouds in each step, over all processes. By default 16 to classify, 8 to segment, and 3 crops of scenes."""
     precision: Precision | None = None
     """By default bf16 where the hardware has it, and fp16 on other CUDA devices."""
     validation: Annotated[float, Field(ge=0, lt=1)] = 0.1
@@ -132,7 +135,7 @@ class Recipe(Augmentation, Optimisation):
     width: Annotated[int, Field(ge=4, le=4096)] | None = None
     """ctnet: channels of the transformer branch."""
     branches: str | None = None
-    """ctnet: both, convolution, transformer or unbridged."""
+    """ctnet: both, convolution, transformer or unbridged. For scenes, convolution by default."""
     encoder: str | None = None
     """tcenet: channel, graph, pointwise or channelwise. pointnet2: channel."""
     pooling: str | None = None

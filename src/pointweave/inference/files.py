@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, count, takewhile
 from pathlib import Path
@@ -73,11 +73,11 @@ class Outputs:
         return takewhile(os.path.lexists, self._names(file))
 
     @contextmanager
-    def claim(self, file: Path) -> Iterator[Path]:
+    def claim(self, file: Path, may_replace: Callable[[Path], bool] = lambda path: False) -> Iterator[Path]:
         """The name for a file's output. A lock holds it against other commands until the block ends, or this one."""
         with blaming(folder := (self._folder / self._inputs[file]).parent):
             folder.mkdir(parents=True, exist_ok=True)
-            path, hold = next((path, hold) for path in self._names(file) if (hold := self._take(path)))
+            path, hold = next((path, hold) for path in self._names(file) if (hold := self._take(path, may_replace)))
         try:
             yield path
         finally:
@@ -87,7 +87,7 @@ class Outputs:
         base, suffix = self._folder / self._inputs[file], self.suffix_for(file)
         return (base.with_name(f"{base.stem}{OUTPUT_MARK}{f'_{n}' if n > 1 else ''}{suffix}") for n in count(1))
 
-    def _take(self, path: Path) -> FileLock | None:
+    def _take(self, path: Path, may_replace: Callable[[Path], bool]) -> FileLock | None:
         if self._key(path) in self._taken:
             return None
         hold = FileLock(_lock_file(path), timeout=0, thread_local=False)
@@ -95,7 +95,7 @@ class Outputs:
             hold.acquire()
         except Timeout:
             return None
-        if os.path.lexists(path) and not (self._overwrite and is_output(path)):
+        if os.path.lexists(path) and not (may_replace(path) or (self._overwrite and is_output(path))):
             _let_go(hold)
             if self._overwrite:
                 say(f"Kept {path}, which is not as predict wrote it.")

@@ -90,6 +90,6 @@ def _of_las(path: Path, name: str, label: str | int | None) -> Scan:
     points = first.points[finite_rows(first.points)]
     inside = np.median(points, axis=0) if len(points) else np.nan_to_num(header.maxs, posinf=0, neginf=0)
     bounds = np.array([header.mins, header.maxs])
-    if not (np.isfinite(bounds).all() and (bounds[0] - header.scales <= inside).all()):
+    if not (np.isfinite(bounds).all() and (abs(inside - inside.clip(*bounds)) <= header.scales).all()):
         bounds = np.array([inside, inside])  # The header's are false, so the file is taken to adjoin no other.
     return Scan(name, path, label, header.point_count, bounds, inside, first.axes, None, header=header)

@@ -125,18 +125,26 @@ class Model(ABC):
         robustness: bool = False,
         report: PathLike | None = None,
         skip_bad: bool = False,
+        temp_dir: PathLike | None = None,
         progress: bool = True,
     ) -> Scores:
         """Score the test split of a folder or a benchmark, or all of it, less what the model was trained on.
 
         `points` shows the network another number of points than it was trained with.
         `robustness` also scores corrupted copies. `report` names a page to write.
+        `temp_dir` holds scenes while they are scored.
         """
         write_page = _page_writer(report)
         dataset = open_dataset(data, progress=progress)
         passes = Passes(category, up or dataset.up, points, votes, multi_scale)
         scores, scorer = self.scored(
-            dataset, passes, label=label, robustness=robustness, skip_bad=skip_bad, progress=progress
+            dataset,
+            passes,
+            label=label,
+            robustness=robustness,
+            skip_bad=skip_bad,
+            progress=progress,
+            temp_dir=Path(temp_dir) if temp_dir else None,
         )
         if write_page:
             source = f"The {scores['split']} split" if scores["split"] else "The whole folder"
@@ -166,6 +174,7 @@ class Model(ABC):
         robustness: bool = False,
         skip_bad: bool = False,
         progress: bool = False,
+        temp_dir: Path | None = None,
     ) -> tuple[Scores, Scored]:
         """The scores of `evaluate`, with the tallies and the cases behind them."""
 

@@ -37,6 +37,7 @@ class ObjectModel(Model):
         robustness: bool = False,
         skip_bad: bool = False,
         progress: bool = False,
+        temp_dir: Path | None = None,
     ) -> tuple[Scores, Scored]:
         predictor = self._adapted(passes)
         evaluator = Evaluator(

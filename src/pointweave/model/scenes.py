@@ -69,7 +69,8 @@ class SceneModel(Model):
         yield from problems.items()
         with (
             SurveyProgress(progress) as shown,
-            workers_at(scheduler, Path(temp_dir) if temp_dir else None, shown.advance) as workers,
+            # The system's temporary folder is often in memory.
+            workers_at(scheduler, Path(temp_dir or out), shown.advance) as workers,
         ):
             for file, result in label_files(list(files), outputs, order, workers, shown.expect):
                 shown.finish(file)
@@ -90,9 +91,12 @@ class SceneModel(Model):
         robustness: bool = False,
         skip_bad: bool = False,
         progress: bool = False,
+        temp_dir: Path | None = None,
     ) -> tuple[Scores, Scored]:
         _refuse(robustness=robustness)
-        evaluator = SceneEvaluator(self._checkpoint, self._labeller(passes), dataset, label=label, skip_bad=skip_bad)
+        evaluator = SceneEvaluator(
+            self._checkpoint, self._labeller(passes), dataset, label=label, skip_bad=skip_bad, temp_dir=temp_dir
+        )
         return evaluator.run(progress=progress)
 
     def _predictions(

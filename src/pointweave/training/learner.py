@@ -73,8 +73,10 @@ class Learner:
                 layer.share = plan.recipe.dropout
         kinds = () if plan.recipe.compile else (nn.BatchNorm1d, nn.BatchNorm2d)  # Each new value would compile again.
         self._torch_norms = [x for x in self._network.modules() if isinstance(x, kinds) and x.momentum == 0.1]
+        self._norms = [x for x in self._network.modules() if isinstance(x, Norm | nn.BatchNorm1d | nn.BatchNorm2d)]
         is_alone = self._objective is objective
-        self._replay = Replay(plan.device) if plan.recipe.compile and plan.device.type == "cuda" and is_alone else None
+        is_replayed = plan.recipe.compile and plan.device.type == "cuda" and is_alone and not plan.recipe.fixed_norms
+        self._replay = Replay(plan.device) if is_replayed else None
         if self._replay:
             for group in self._groups():
                 group["lr"] = torch.zeros((), device=plan.device)
@@ -124,6 +126,9 @@ class Learner:
     def _schedule(self, step: int) -> None:
         if not self._network.training:
             self._network.train()
+        if step >= (1 - self._plan.recipe.fixed_norms) * self._plan.steps:
+            for layer in self._norms:
+                layer.eval()
         for group, peak in zip(self._groups(), self._peaks, strict=True):
             rate = peak * rate_factor(self._plan.recipe, step, self._plan.steps)
             group["lr"] = group["lr"].fill_(rate) if self._replay else rate

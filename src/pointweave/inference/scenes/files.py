@@ -75,7 +75,8 @@ def label_files(
     def job_for(place: int, rims: list[np.ndarray], stack: ExitStack) -> Job[Case | None]:
         file, scan, job = opened[place]
         order.saving.check(scan, outputs.suffix_for(file))
-        claimed[place] = stack.enter_context(outputs.claim(file))
+        # A cluster's worker may have finished it meanwhile, for a command that was killed.
+        claimed[place] = stack.enter_context(outputs.claim(file, partial(is_work_of, job=job)))
         return partial(_label_file, tiles[place], rims, claimed[place].absolute(), order, job)
 
     for place, case in work_through(tiles, wanted, order.labeller.settings, workers, job_for):

@@ -133,7 +133,7 @@ def save_scan(
             colour=saving.colour,
         )
         return
-    with naming(path), TemporaryDirectory(dir=temp_dir) as folder:
+    with naming(path), TemporaryDirectory(prefix=".", dir=temp_dir) as folder:
         write(plain := Path(folder, "plain.las"), cloud)
         converted = open_scan(plain)
         _save_las(path, converted, converted.records(), in_chunks(numbers, confidence), saving, job)

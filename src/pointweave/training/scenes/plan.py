@@ -143,8 +143,10 @@ def make_plan(
 
 
 def _filled(asked: Recipe, device: torch.device) -> Recipe:
-    asked = asked.changed(**{"label_smoothing": 0.0, "learning_rate": 8e-3} | asked.given())
-    return asked.filled(batch_size=4, dropout=0.0, growth=1, stretch=1.15, precision=training_precision(device))
+    asked = asked.changed(**{"label_smoothing": 0.0, "learning_rate": 8e-3, "fixed_norms": 0.3} | asked.given())
+    if asked.model == "ctnet" and not asked.init and "branches" not in asked.network_options:
+        asked = asked.changed(branches="convolution")  # In equal time, it learns more than the whole CT-block.
+    return asked.filled(batch_size=3, dropout=0.0, growth=1, stretch=1.15, precision=training_precision(device))
 
 
 def _work_per_point(training: list[TrainingTile]) -> float:
