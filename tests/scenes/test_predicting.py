@@ -90,6 +90,26 @@ def test_only_the_unclassified_are_filled_in_and_ids_can_be_chosen(command, run,
     assert np.array_equal(classes_in(output), wanted)
 
 
+def test_labels_that_a_program_corrects_are_saved_and_count_as_truth(model, village, classes_in, tmp_path):
+    result = model.predict(village[0])
+    result.labels[:100] = 9
+    result.save(tmp_path / "a.laz")
+    assert np.array_equal(classes_in(tmp_path / "a.laz"), result.labels)
+    assert model.evaluate(tmp_path / "a.laz", progress=False)["class_iou"]["water"] == 0
+
+
+def test_a_tile_of_nothing_but_noise_keeps_it(model, village, tmp_path):
+    write_tile(tmp_path / "a.las", village[0][:50], np.full(50, 7))
+    assert model.predict(tmp_path / "a.las").labels.tolist() == [7] * 50
+
+
+def test_keeping_a_class_by_name_keeps_the_ids_merged_into_it():
+    saving = Saving(Vocabulary(labels=(2, 5), names=("soil", "plant")), ("Plant", "bridge"), aliases={3: 5, 9: -1})
+    assert np.flatnonzero(saving.is_kept(np.arange(32), True, "a.las")).tolist() == [3, 5, 17]
+    with pytest.raises(pw.PointweaveError, match="--keep pond names no class"):
+        replace(saving, keep=("pond",)).is_kept(np.arange(32), True, "a.las")
+
+
 def test_words_and_large_ids_are_mapped_or_refused_by_name():
     saving = Saving(Vocabulary(labels=("Ground", "pole", "vegetation"), names=("Ground", "pole", "vegetation")))
     with pytest.raises(pw.PointweaveError, match=r"pole would need another.*--ids 'pole=23'"):

@@ -101,8 +101,8 @@ def test_labels_json_merges_drops_and_allows_either(village, tmp_path):
     with planned(tmp_path) as plan:
         task = plan.task
     assert task.vocabulary.names == ("soil", "plant", "roof")
-    either = torch.from_numpy(task.targets([64], "")[[0, 0, 0]])
-    assert task.settled_by(either, torch.tensor([0, 1, 2])).tolist() == [1, 1, 2]
+    either = task.targets([64], "")[[0, 0, 0]]
+    assert task.settled_by(either, np.arange(3)).tolist() == [1, 1, 2]
 
 
 def test_the_loss_is_cross_entropy_and_soft_iou(survey):
@@ -202,3 +202,10 @@ def test_inspect_tells_density_extent_and_balance(command, survey, run):
 def test_what_is_not_for_scenes_is_refused(command, run, survey, arguments, message):
     status, _, error = command(*({"RUN": run, "DATA": survey}.get(word, word) for word in arguments.split()))
     assert status == 1 and message in error
+
+
+def test_the_shipped_aerial_model_labels_a_generated_village(village):
+    model = pw.load("aerial")
+    assert model.card.vocabulary.labels == (1, 2, 5, 6) and "Free for any use" in model.card.terms
+    assert "/" not in json.dumps(model.card.recipe)
+    assert (model.predict(village[0]).labels == village[1]).mean() > 0.95

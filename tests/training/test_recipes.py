@@ -17,11 +17,11 @@ from pointweave.evaluation.calibration import fit_temperature
 from pointweave.models.checkpoint import read_checkpoint
 from pointweave.sampling.augmentation import augment, mix
 from pointweave.training import cost
-from pointweave.training.objects import batches
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.messages import seconds_per_point
 from pointweave.training.muon import Muon
+from pointweave.training.objects import batches
 from pointweave.training.processes import Processes
 from pointweave.training.run import Run
 from pointweave.training.schedule import points_at, rate_factor

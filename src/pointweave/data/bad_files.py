@@ -1,9 +1,21 @@
 """What to do about the files of a data folder that cannot be used."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pointweave.errors import PointweaveError
 from pointweave.terminal import say
 
 _ADVICE = "--skip-bad leaves bad files out"
+
+
+@contextmanager
+def collecting(problems: list[str]) -> Iterator[None]:
+    """Around the work on one file, whose error is then noted and not raised."""
+    try:
+        yield
+    except PointweaveError as error:
+        problems.append(str(error))
 
 
 def report_bad_files(problems: list[str], *, skip: bool) -> None:

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from pointweave.config.terms import Scores
 from pointweave.data.bad_files import report_bad_files
@@ -112,9 +111,8 @@ class SceneEvaluator:
                 continue
             counts.update(result.counts)
             if result.tallies:
-                add_scene(
-                    scored, self._task, replace(result.case, name=dataset.relative_name(opened[place])), result.tallies
-                )
+                case = replace(result.case, name=dataset.relative_name(opened[place]))
+                add_scene(scored, self._task, case, result.tallies)
         report_bad_files(list(map(str, problems.values())), skip=self._skip_bad and bool(scored.tallies))
         if not scored.tallies:
             raise PointweaveError(
@@ -132,29 +130,20 @@ class SceneEvaluator:
                 raise PointweaveError(f"{tile.scan.name}: has no labelled points")
             targets = self._task.targets(book.labels, tile.scan.name)
             labelled.label(rims)
-            is_trained, is_validated = (
-                Seen(footprint, labelled.patches, tile.frame)
-                for footprint in (self._checkpoint.trained_on, self._checkpoint.validated_on)
-            )
+            footprints = self._checkpoint.trained_on, self._checkpoint.validated_on
+            is_trained, is_validated = (Seen(own, labelled.patches, tile.frame) for own in footprints)
             for chunk in labelled.chunks():
-                truth = np.where(chunk.numbers >= 0, targets[chunk.codes], -1)
-                points = np.flatnonzero(truth >= 0)
-                owners = chunk.owners[points]
                 metres = tile.frame.metres(labelled.rows.read(chunk.rows)[:, :2])
                 areas = self._squares.keys(metres)
-                is_left_out = is_trained(metres)[owners]
-                if self._dataset.fold:  # Training has kept off its squares, though a footprint's columns reach in.
-                    is_left_out = ~self._dataset.fold.holds(areas)[owners]
-                truth[points[is_left_out]] = -1
-                points, owners = points[~is_left_out], owners[~is_left_out]
-                counts.update(
-                    left_out_as_trained_on=int(is_left_out.sum()),
-                    chose_checkpoint=int(is_validated(metres)[owners].sum()),
-                )
-                numbers = chunk.numbers[points].astype(np.int64)
-                truth[points] = self._task.settled_by(
-                    torch.from_numpy(truth[points]), torch.from_numpy(numbers)
-                ).numpy()
+                # Training has kept off a fold's squares, though a footprint's columns reach into them.
+                is_barred = ~fold.holds(areas) if (fold := self._dataset.fold) else is_trained(metres)
+                known = np.flatnonzero((chunk.numbers >= 0) & (targets[chunk.codes] >= 0))
+                points = known[~is_barred[chunk.owners[known]]]
+                owners, numbers = chunk.owners[points], chunk.numbers[points].astype(np.int64)
+                counts["left_out_as_trained_on"] += len(known) - len(points)
+                counts["chose_checkpoint"] += int(is_validated(metres)[owners].sum())
+                truth = np.full(len(chunk.owners), -1)
+                truth[points] = self._task.settled_by(targets[chunk.codes[points]], numbers)
                 tallies.add(areas[owners], truth[points], numbers, chunk.confidence[points])
                 drawn.append(truth[chunk.drawn])
             return _Result(labelled.case(drawn), tallies.tallies(), counts)

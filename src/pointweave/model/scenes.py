@@ -60,7 +60,14 @@ class SceneModel(Model):
         given = [paths] if isinstance(paths, str | os.PathLike) else paths
         files, problems = find_files(tuple(map(Path, given)), Path(out))
         outputs = Outputs(Path(out), files, format, overwrite)
-        saving = Saving(self.card.vocabulary, tuple(map(str, keep)), only_unclassified, dict(ids or {}), colour)
+        saving = Saving(
+            self.card.vocabulary,
+            tuple(map(str, keep)),
+            only_unclassified,
+            dict(ids or {}),
+            colour,
+            self.card.preprocessing.aliases,
+        )
         order = Order(self._labeller(Passes(up=up, votes=votes)), saving, draws=draw)
         if scheduler:
             order = replace(

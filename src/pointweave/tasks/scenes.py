@@ -15,8 +15,6 @@ from pointweave.errors import PointweaveError
 from pointweave.tasks import metrics
 from pointweave.tasks.task import Task
 
-_OVERLAP_WEIGHT = 1.0
-
 
 class Scenes(Task):
     """A *target* is a class number, or -1 for no label. Past the classes come the labels for which any of several is
@@ -60,8 +58,11 @@ class Scenes(Task):
         is_open = (target >= self.size) & (target < self.size + self._choices)
         return (scores - barred).argmax(1).where(is_open, target)
 
-    def settled_by(self, target: Tensor, predicted: Tensor) -> Tensor:
-        return self.settled(target, torch.eye(self.size)[predicted]) if self._choices else target
+    def settled_by(self, target: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        """The same, given only the predicted classes."""
+        if not self._choices:
+            return target
+        return self.settled(torch.from_numpy(target), torch.eye(self.size)[predicted]).numpy()
 
     def loss(
         self, logits: Tensor, target: Tensor, categories: Tensor | None, smoothing: float, balance: float = 0.0
@@ -77,7 +78,7 @@ class Scenes(Task):
         probabilities = logs.exp() * (target >= 0)
         right = (probabilities * truth).sum(1)
         missed = (1 - right / (sizes + probabilities.sum(1) - right).clamp_min(1)) * (sizes > 0)
-        return entropy / weights.sum().clamp_min(1e-6) + _OVERLAP_WEIGHT * missed.sum() / (sizes > 0).sum().clamp_min(1)
+        return entropy / weights.sum().clamp_min(1e-6) + missed.sum() / (sizes > 0).sum().clamp_min(1)
 
     def score(self, tallies: list[metrics.Tally]) -> Scores:
         """Each tally is of an area."""

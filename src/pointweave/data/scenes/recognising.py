@@ -40,9 +40,10 @@ def holds_scenes(dataset: Dataset, label: str | int | None, up: str | None) -> b
     has_groups = len({entry.group for entry in entries}) > 1
     if not has_groups and (len(entries) == 1 or "scene" in verdicts.values()):
         return True
+    others = "classification or --task segmentation" if has_groups else "segmentation"
     raise PointweaveError(
         f"the task is unclear: {wide[0]} looks like a whole scene, which an object's model would see only a few "
-        f"thousand points of; give --task scene, or --task {'classification or ' * has_groups}segmentation for objects"
+        f"thousand points of; give --task scene, or for objects --task {others}"
     )
 
 

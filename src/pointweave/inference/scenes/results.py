@@ -1,11 +1,14 @@
 """A scene's answers, held in memory."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from pointweave.config import Vocabulary
+from pointweave.data.samples import point_labels
+from pointweave.data.seal import labels_checksum
 from pointweave.inference.scenes.blocks import Labeller
 from pointweave.inference.scenes.saving import Former, Saving, final_labels, in_chunks, save_scan
 from pointweave.inference.scenes.tiles import LabelledTile, Means
@@ -14,19 +17,29 @@ from pointweave.io.scans import Scan
 from pointweave.sampling.scenes.tiles import Tile
 from pointweave.tasks.results import Prediction
 
+_ANY_JOB = bytes(32)
+
 
 @dataclass(frozen=True, eq=False)
 class ScenePrediction(Prediction):
     labels: np.ndarray  # One for each input row, spelt as in the training files; -1 or "" where a row is no point.
     confidence: np.ndarray
-    _numbers: np.ndarray = field(repr=False)
     _scan: Scan = field(repr=False)
-    _saving: Saving = field(repr=False)
+    _checksum: np.ndarray = field(init=False, repr=False)
 
-    def save(self, path: str | Path, *, colour: bool = False) -> None:
-        """Write the input's points and fields with the model's answers, in the format that the suffix names."""
-        answers = in_chunks(self._numbers, self.confidence)
-        save_scan(Path(path), self._scan, answers, replace(self._saving, colour=colour))
+    def __post_init__(self) -> None:
+        """Taken now, so that labels which a program then corrects are not saved as the model's."""
+        object.__setattr__(self, "_checksum", labels_checksum(self.labels))
+
+    def save(self, path: str | Path, *, ids: Mapping[str, int] | None = None, colour: bool = False) -> None:
+        """Write the input's points and fields with `labels`, in the format that the suffix names."""
+        present, numbers = point_labels(self.labels, len(self.labels))
+        names = dict(zip(self.class_labels, self.classes, strict=True))
+        labels = (*present, *(label for label in names if label not in present))
+        vocabulary = Vocabulary(labels=labels, names=tuple(names.get(label, str(label)) for label in labels))
+        saving = Saving(vocabulary, ids=dict(ids or {}), colour=colour)
+        job = _ANY_JOB if np.array_equal(labels_checksum(self.labels), self._checksum) else None
+        save_scan(Path(path), self._scan, in_chunks(numbers.numpy(), self.confidence), saving, job)
 
 
 def predict_tile(
@@ -44,10 +57,10 @@ def predict_tile(
         labelled.read(clouds())
         labelled.label(rims)
         parts = [
-            (*final_labels(given, chunk.numbers, chunk.confidence, saving, scan.name), chunk.numbers)
+            final_labels(given, chunk.numbers, chunk.confidence, saving, scan.name)
             for given, chunk in zip(former, labelled.chunks(), strict=True)
         ]
         case = labelled.case()
-    labels, confidence, numbers = map(np.concatenate, zip(*parts, strict=True))
+    labels, confidence = map(np.concatenate, zip(*parts, strict=True))
     names, own = saving.vocabulary.names, saving.vocabulary.labels
-    return ScenePrediction(labels, confidence, numbers, scan, saving, case=case, classes=names, class_labels=own)
+    return ScenePrediction(labels, confidence, scan, case=case, classes=names, class_labels=own)

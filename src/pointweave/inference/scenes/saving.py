@@ -31,6 +31,7 @@ class Saving:
     only_unclassified: bool = False
     ids: Mapping[str, int] = field(default_factory=dict)  # What to write for a class, by its name or label.
     colour: bool = False
+    aliases: Mapping[int, int] = field(default_factory=dict)  # The ids that the model takes for another.
 
     def __post_init__(self) -> None:
         known = {fold(str(name)) for name in (*self.vocabulary.names, *self.vocabulary.labels)}
@@ -60,6 +61,7 @@ class Saving:
             from pointweave.io.formats.las.classifying import largest_class
 
             self.las_ids(largest_class(scan.header) if scan.header else 255, scan.name)
+            self.is_kept(np.arange(0), True, scan.name)
             if self.colour:
                 raise PointweaveError("--colour is not for a scene's LAS files, which viewers colour by their classes")
 
@@ -68,13 +70,14 @@ class Saving:
         if former.dtype.kind == "U":
             is_kept = np.isin(np.strings.lower(former), [name.lower() for name in self.keep])
             return is_kept | (former != "") if self.only_unclassified else is_kept
-        names = (_LAS_IDS | {"bridge": 17} if in_las else {}) | dict(
-            zip(map(str.casefold, self.vocabulary.names), self.vocabulary.labels, strict=True)
-        )
-        ids = [int(name) if name.isdecimal() else names.get(name.casefold()) for name in self.keep]
-        if None in ids:
-            raise PointweaveError(f"{origin}: --keep {self.keep[ids.index(None)]} names no class; give its id")
-        is_kept = np.isin(former, np.array(ids, int))
+        names = _LAS_IDS | {"bridge": 17} if in_las else {}
+        pairs = zip(self.vocabulary.names, self.vocabulary.labels, strict=True)
+        names |= {name.casefold(): label for name, label in pairs if isinstance(label, int)}
+        if unknown := [name for name in self.keep if not name.isdecimal() and name.casefold() not in names]:
+            raise PointweaveError(f"{origin}: --keep {unknown[0]} names no class; give its id")
+        named = [names[name.casefold()] for name in self.keep if not name.isdecimal()]
+        merged = [id_ for id_, first in self.aliases.items() if first in named]
+        is_kept = np.isin(former, [*(int(name) for name in self.keep if name.isdecimal()), *named, *merged])
         unclassified = [LAS_UNCLASSIFIED, LAS_OTHER] if in_las else [-1]
         return is_kept | ~np.isin(former, unclassified) if self.only_unclassified else is_kept
 
@@ -112,11 +115,11 @@ def save_scan(
     scan: Scan,
     answers: Answers,
     saving: Saving,
-    job: bytes = bytes(32),
+    job: bytes | None,
     records: Iterable[np.ndarray] | None = None,
     temp_dir: Path | None = None,
 ) -> None:
-    """`job` is a digest that the file will carry. `records` are a LAS file's, where they are at hand."""
+    """`job` is a digest that marks the file as a model's work. `records` are a LAS file's, where they are at hand."""
     saving.check(scan, path.suffix)
     if is_las(path) and scan.header:
         _save_las(path, scan, scan.records() if records is None else records, answers, saving, job)
@@ -125,13 +128,9 @@ def save_scan(
     numbers, confidence = map(np.concatenate, zip(*answers, strict=True))
     if not is_las(path):
         labels, confidence = final_labels(Former.of(cloud), numbers, confidence, saving, scan.name)
-        write(
-            path,
-            cloud,
-            labels,
-            sealed(confidence, np.append(labels_checksum(labels), job_bits(job))),
-            colour=saving.colour,
-        )
+        if job:
+            confidence = sealed(confidence, np.append(labels_checksum(labels), job_bits(job)))
+        write(path, cloud, labels, confidence, colour=saving.colour)
         return
     with naming(path), TemporaryDirectory(prefix=".", dir=temp_dir) as folder:
         write(plain := Path(folder, "plain.las"), cloud)
@@ -148,7 +147,7 @@ def in_chunks(numbers: np.ndarray, confidence: np.ndarray) -> Answers:
 
 
 def _save_las(
-    path: Path, scan: Scan, records: Iterable[np.ndarray], answers: Answers, saving: Saving, job: bytes
+    path: Path, scan: Scan, records: Iterable[np.ndarray], answers: Answers, saving: Saving, job: bytes | None
 ) -> None:
     from pointweave.io.formats.las.classifying import Classified, classes_of, largest_class, write_classified
 

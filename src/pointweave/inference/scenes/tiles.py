@@ -29,9 +29,7 @@ class Means(NamedTuple):
 
     threads: int = 1
     temp_dir: Path | None = None
-    advance: Callable[[int], None] | None = (
-        None  # Told of the points as they are labelled. It raises, to stop the work.
-    )
+    advance: Callable[[int], None] | None = None  # Told of labelled points. It may raise, to stop the work.
 
 
 class Chunk(NamedTuple):
@@ -120,15 +118,13 @@ class LabelledTile:
             yield Chunk(numbers, confidence, rows, owners, table[:, -1], drawn, coordinates)
             self._advance(0)
 
-    def case(self, truths: Sequence[np.ndarray] = (), score: float | None = None) -> Case:
+    def case(self, truths: Sequence[np.ndarray] = ()) -> Case:
         """What a report draws. `truths` are those of each chunk's drawn points."""
         parts = ((one.coordinates, one.numbers[one.drawn], one.confidence[one.drawn]) for one in self.chunks())
         coordinates, numbers, confidence = map(np.concatenate, zip(*parts, strict=True))
         points = in_metres(coordinates, self._scan, self._labeller.settings)
         truth = np.concatenate(truths) if truths else None
-        case = Case.of_scene(
-            self._scan.name, points, numbers.astype(int), confidence, truth, score, coordinates=coordinates
-        )
+        case = Case.of_scene(self._scan.name, points, numbers.astype(int), confidence, truth, coordinates=coordinates)
         return replace(case, size=self._scan.count)
 
     def _advance(self, points: int) -> None:

@@ -16,10 +16,13 @@ type Job[T] = Callable[[Means], T]
 _CONNECTING_SECONDS = 20
 
 
-def _attempt[T](job: Job[T], means: Means) -> T | PointweaveError:
+def _attempt[T](job: Job[T], name: str, means: Means) -> T | PointweaveError:
     try:
-        return job(means)
+        with blaming(name, MemoryError):
+            return job(means)
     except PointweaveError as error:
+        if Path(name).stem not in str(error):
+            error.args = (f"{name}: {error}",)
         return error
 
 
@@ -34,7 +37,7 @@ class Workers:
         """Each job's result, in order. `names` are their files'."""
         at_once = min(self.size, len(jobs))
         if at_once <= 1:
-            yield from (_attempt(job, Means(self.size, self.temp_dir, self._advance)) for job in jobs)
+            yield from map(partial(_attempt, means=Means(self.size, self.temp_dir, self._advance)), jobs, names)
             return
         is_over = threading.Event()
 
@@ -46,14 +49,16 @@ class Workers:
 
         with thread_pool(at_once) as pool:
             try:
-                yield from pool.map(partial(_attempt, means=Means(self.size // at_once, self.temp_dir, advance)), jobs)
+                yield from pool.map(
+                    partial(_attempt, means=Means(self.size // at_once, self.temp_dir, advance)), jobs, names
+                )
             finally:
                 is_over.set()
 
 
-def _attempt_alone[T](job: Job[T], means: Means) -> T | PointweaveError:
+def _attempt_alone[T](job: Job[T], name: str, means: Means) -> T | PointweaveError:
     run_alone()
-    return _attempt(job, means)
+    return _attempt(job, name, means)
 
 
 class Cluster(Workers):
@@ -71,7 +76,10 @@ class Cluster(Workers):
         from distributed import KilledWorker
 
         with self._connected():
-            futures = [self._client.submit(_attempt_alone, job, Means(1, self.temp_dir), pure=False) for job in jobs]
+            futures = [
+                self._client.submit(partial(_attempt_alone, job, name, Means(1, self.temp_dir)), pure=False)
+                for job, name in zip(jobs, names, strict=True)
+            ]
             for name in names:
                 try:
                     yield futures.pop(0).result()

@@ -10,6 +10,7 @@ import numpy as np
 
 from pointweave.config import Preprocessing, Recipe
 from pointweave.config.terms import FEATURE_WIDTHS, LAS_OTHER
+from pointweave.data.bad_files import collecting
 from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
 from pointweave.data.scenes.areas import count_labels
@@ -86,48 +87,53 @@ def survey(
 ) -> SceneSurvey:
     """`ids` are what the labels meant when the run began, if it is being resumed. `stack` removes the files on disk."""
     _refuse_object_settings(asked)
-    scans, problems = {}, []
+    scans = {}
+    problems: list[str] = []
     for entry in dataset.entries:
         if entry.split != "test":
-            try:
+            with collecting(problems):
                 scans[entry] = scan_of(entry, asked.label)
-            except PointweaveError as error:
-                problems.append(str(error))
     if not problems and all(entry.split == "val" for entry in scans):
         raise PointweaveError(f"{dataset.root}: has no training files, only validation or test ones")
     recipe = _fitted(_inherited(asked, start), list(scans.values()))
     settings = _reading_settings(recipe, dataset, ids)
     spill = stack.enter_context(Spill(temp_dir, np.int32, row_width(settings)))
     found = SceneSurvey(recipe, dataset, settings, LabelBook(), [], problems)
-    readers: dict[int, TileReader] = {}
-    for place, tile in enumerate(track(lay_out(list(scans.values()), settings), "Reading", progress)):
-        try:
-            reader = TileReader(tile, settings, spill, found.book)
+    readers = _read(lay_out(list(scans.values()), settings), found, spill, progress)
+    fields = _scales(recipe, list(readers.values()), start)
+    entries = list(scans)
+    for place, reader in readers.items():
+        with collecting(problems):
+            reader.check(fields)
+            neighbours = [readers[other].patches for other in reader.tile.neighbours if other in readers]
+            counts = count_labels(reader.patches, reader.tile.frame, found.plots)
+            scene = Scene(reader.patches, neighbours)
+            found.samples.append(
+                TrainingTile(entries[place], reader.tile, scene, counts, reader.checksum, reader.has_las_classes)
+            )
+    return _with_class_1_settled(found._replace(settings=settings.changed(fields=fields)))
+
+
+def _read(tiles: list[Tile], found: SceneSurvey, spill: Spill, progress: bool) -> dict[int, TileReader]:
+    """By their places, those that can be read."""
+    readers = {}
+    for place, tile in enumerate(track(tiles, "Reading", progress)):
+        with collecting(found.problems):
+            reader = TileReader(tile, found.settings, spill, found.book)
             for cloud in tile.scan.chunks(usable_threads()):
                 reader.add(cloud)
             reader.check({})
             readers[place] = reader
-        except PointweaveError as error:
-            problems.append(str(error))
-    fields = _scales(recipe, list(readers.values()), start)
-    for place, entry in enumerate(scans):
-        try:
-            if (own := readers.get(place)) is not None:
-                own.check(fields)
-                scene = Scene(
-                    own.patches, [readers[other].patches for other in own.tile.neighbours if other in readers]
-                )
-                counts = count_labels(own.patches, own.tile.frame, found.plots)
-                found.samples.append(TrainingTile(entry, own.tile, scene, counts, own.checksum, own.has_las_classes))
-        except PointweaveError as error:
-            problems.append(str(error))
-    return _with_class_1_settled(found._replace(settings=settings.changed(fields=fields)))
+    return readers
 
 
 def _refuse_object_settings(asked: Recipe) -> None:
     names = "mix", "compile", "first_rows", "group_by", "height", "estimate_normals", "align", "detail", "shift"
     given = [f"--{name.replace('_', '-')}" for name in names if getattr(asked, name)]
-    given += ["--rotation any"] * (asked.rotation == "any") + ["--features normals"] * ("normals" in asked.features)
+    if asked.rotation == "any":
+        given.append("--rotation any")
+    if "normals" in asked.features:
+        given.append("--features normals")
     given += [f"--field {name}" for name in asked.field if name.casefold() in FEATURE_WIDTHS]
     if given:
         raise PointweaveError(f"{given[0]} is not for scenes")
@@ -143,8 +149,7 @@ def _inherited(asked: Recipe, start: Checkpoint | None) -> Recipe:
 
 
 def _fitted(asked: Recipe, scans: list[Scan]) -> Recipe:
-    asked = asked.filled(task="scene", up="z", points=_DEFAULT_POINTS)
-    asked = asked.filled(gltf_up="y")
+    asked = asked.filled(task="scene", up="z", gltf_up="y", points=_DEFAULT_POINTS)
     if asked.grid and "features" in asked.given():
         return asked
     measures = []

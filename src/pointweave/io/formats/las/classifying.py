@@ -46,8 +46,11 @@ def provenance_of(path: Path) -> Provenance | None:
     return Provenance(found[0][:_DIGEST_BYTES], found[0][_DIGEST_BYTES:]) if found else None
 
 
-def write_classified(path: Path, source: laspy.LasHeader, chunks: Iterable[Classified], job: bytes) -> None:
+def write_classified(path: Path, source: laspy.LasHeader, chunks: Iterable[Classified], job: bytes | None) -> None:
+    """With no `job`, the classes are not marked as a model's."""
     header = _with_answers(source)
+    if job:
+        header.vlrs.append(laspy.VLR(*ANSWERS_RECORD, "What classified the points", bytes(2 * _DIGEST_BYTES)))
     digest = hashlib.sha256()
     options = {"do_compress": path.suffix.lower() == ".laz", "laz_backend": laspy.LazBackend.LazrsParallel}
     with (
@@ -66,8 +69,9 @@ def write_classified(path: Path, source: laspy.LasHeader, chunks: Iterable[Class
             writer.write_points(points)
         if header.version.minor >= 4 and header.evlrs:
             writer.write_evlrs(header.evlrs)
-        # The header is written once more at the end.
-        writer.header.vlrs.get_by_id(ANSWERS_RECORD[0], [ANSWERS_RECORD[1]])[0].record_data = job + digest.digest()
+        if job:  # The header is written once more at the end.
+            [record] = writer.header.vlrs.get_by_id(ANSWERS_RECORD[0], [ANSWERS_RECORD[1]])
+            record.record_data = job + digest.digest()
 
 
 class _Telling(RawIOBase):
@@ -105,7 +109,6 @@ def _with_answers(source: laspy.LasHeader) -> laspy.LasHeader:
     """Earlier answers stay, with `original_` before their names."""
     header = copy_of_header(source)
     header.vlrs[:] = [record for record in header.vlrs if (record.user_id, record.record_id) != ANSWERS_RECORD]
-    header.vlrs.append(laspy.VLR(*ANSWERS_RECORD, "What classified the points", bytes(2 * _DIGEST_BYTES)))
     taken = {*header.point_format.dimension_names, FORMER_CLASSES, CONFIDENCE}
     extras = list(header.point_format.extra_dimensions)
     header.remove_extra_dims([extra.name for extra in extras])
