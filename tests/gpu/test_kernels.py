@@ -19,7 +19,7 @@ from ops.cases import (
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from pointweave import ops
-from pointweave.layers import EdgeConv, sample_first
+from pointweave.layers import ChannelEncoder, sample_first
 from pointweave.ops import fused_attention, reference, search
 
 cuda = pytest.importorskip("pointweave.ops.cuda", exc_type=ModuleNotFoundError)
@@ -111,18 +111,66 @@ def test_an_index_out_of_range_gives_nan(index, device):
     assert pooled.isnan().any(2).nonzero().tolist() == [[1, 2]]
 
 
-@pytest.mark.parametrize("measure", [True, False])
-def test_pooling_passes_opcheck(measure, device):
-    neighbour, centre, indices, sign = (x.to(device) for x in (*edges(2, 7, 5), pooling(5).sign))
-    arguments = neighbour.requires_grad_(), centre.requires_grad_(), indices, sign, measure
-    torch.library.opcheck(torch.ops.pointweave.triton_pool_edges.default, arguments)
+def layer_case(kind, size, device):
+    """Our operator, the reference and their arguments. The encoder's kernel takes points that need no gradient."""
+    if kind in ("offset", "plain"):
+        graph, activation, weight, offset, pooled = ARGUMENTS["pool_edge_layer"](*size)
+        arguments = graph, activation, weight, offset if kind == "offset" else None, pooled
+        return ops.pool_edge_layer, reference.pool_edge_layer, arguments
+    graph, activation, points, *rest = ARGUMENTS["pool_encoded_edges"](*size)
+
+    def at(function, points):
+        return lambda graph, activation, *rest: function(graph, activation, points, *rest, kind == "sum")
+
+    functions = at(ops.pool_encoded_edges, points.to(device)), at(reference.pool_encoded_edges, points.double())
+    return *functions, (graph, activation, *rest)
+
+
+@pytest.mark.parametrize("size", sizes([(1, 1, 1), (2, 7, 5), (2, 13, 70)], [(4, 256, 64)]))
+@pytest.mark.parametrize("kind", ["offset", "plain", "max", "sum"])
+def test_edge_layers_equal_reference(kind, size, device):
+    ours, plain, arguments = layer_case(kind, size, device)
+    found = errors(run(ours, arguments, torch.float32, device), run(plain, arguments, torch.float64))
+    assert max(found[:3]) < 2e-5
+    assert max(found) < (2e-5 if size[1] < 100 else 0.01)  # Among many maxima, rounding hands one to another edge.
+
+
+@pytest.mark.parametrize("kind", ["offset", "max"])
+def test_edge_layers_follow_autocast(kind, device):
+    ours, plain, arguments = layer_case(kind, (2, 13, 32), device)
+    ours = torch.autocast(device, torch.float16)(ours)
+    found = errors(run(ours, arguments, torch.float32, device), run(plain, arguments, torch.float64))
+    assert 1e-5 < max(found[:3]) < 0.005
+    assert max(found) < 0.15
+
+
+def test_the_encoders_points_get_their_gradient(device):
+    arguments = ARGUMENTS["pool_encoded_edges"](2, 7, 5)
+    wanted = run(reference.pool_encoded_edges, arguments, torch.float64)
+    assert max(errors(run(ops.pool_encoded_edges, arguments, torch.float32, device), wanted)) < 2e-5
+
+
+@pytest.mark.parametrize("name", ["pool_edges", "pool_rows", "expand_edges", "encode"])
+def test_operators_pass_opcheck(name, device):
+    def leaf(*shape, dtype=torch.float32):
+        return torch.randn(shape, dtype=dtype, device=device, requires_grad=True)
+
+    graph, sign = (leaf(2, 7, 5), leaf(2, 4, 5), edges(2, 7, 5).indices.to(device)), pooling(5).sign.to(device)
+    rows, values = (leaf(2, 4, 7, width, dtype=torch.float16) for width in (5, 30))
+    arguments = {
+        "pool_edges": (*graph, sign, False),
+        "pool_rows": (rows, graph[1], sign, True),
+        "expand_edges": (*graph, 0.2, torch.float16),
+        "encode": (rows, values, leaf(2, 4, 7, 6).detach(), False),
+    }
+    torch.library.opcheck(getattr(torch.ops.pointweave, f"triton_{name}").default, arguments[name])
 
 
 def test_the_kernels_compile_into_one_graph(device):
     def through(layer):
-        return lambda points: layer(ops.take(points, sample_first(points)))
+        return lambda points: layer(points, ops.take(points, sample_first(points)))
 
-    layer, points = EdgeConv(3, 8, 4).to(device), torch.randn(2, 8, 3, device=device)
+    layer, points = ChannelEncoder(3, 8, 4).to(device), torch.randn(2, 8, 3, device=device)
     twin = deepcopy(layer)
     found = results_of(twin, torch.compile(through(twin), fullgraph=True, backend="aot_eager"), points)
     assert max(errors(found, results_of(layer, through(layer), points))) < 1e-5

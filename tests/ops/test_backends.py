@@ -104,13 +104,17 @@ def test_triton_kernels_compile(capability, monkeypatch, tmp_path):
     def build(kernel, grid, *args, **constants):
         built.append(kernel.run(*args, grid=grid, warmup=True, **{"enable_fp_fusion": True} | constants).asm)
 
-    for module in cuda.sampling, cuda.neighbours, cuda.edge_pool:
+    for module in cuda.sampling, cuda.neighbours, cuda.edge_pool, cuda.edge_layer, cuda.encoding:
         monkeypatch.setattr(module, "launch", build)
     points, (edges, pooling) = torch.randn(2, 1024, 3), ARGUMENTS["pool_edges"](2, 7, 5)
     cuda.farthest_point_sample(points, 512)
     cuda.knn(points, points, 20)
     run(cuda.pool_edges, (edges, pooling), torch.bfloat16)
     run(cuda.pool_edges, (edges, pooling._replace(measure=False)), torch.float32)
-    assert len(built) == 6
+    *layer, own, value_weight, value_bias, weight, pooling = ARGUMENTS["pool_encoded_edges"](2, 7, 64)
+    for summed in False, True:
+        encode = torch.autocast("cpu")(lambda *rest: cuda.pool_encoded_edges(*rest[:2], own, *rest[2:]))
+        run(encode, (*layer, value_weight, value_bias, weight, pooling, summed), torch.float32)
+    assert len(built) == 18
     assert all(code["cubin"] and f"sm_{capability}" in code["ptx"] for code in built)
     assert "fma.rn.f32" not in built[0]["ptx"]  # Sampling must round as the reference does.

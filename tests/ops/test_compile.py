@@ -57,7 +57,7 @@ def test_every_operator_passes_opcheck(monkeypatch):
         leaves = [x.detach().requires_grad_(x.requires_grad) if torch.is_tensor(x) else x for x in arguments]
         torch.library.opcheck(operator, tuple(leaves))
     checked = {operator.name().removeprefix("pointweave::") for operator, _ in calls.seen}
-    assert checked == OPERATORS.keys() - {"triton_pool_edges"}  # tests/gpu checks that one.
+    assert checked == {name for name in OPERATORS if not name.startswith("triton_")}  # tests/gpu checks those.
 
 
 @pytest.mark.parametrize("task", TASKS)

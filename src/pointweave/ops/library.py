@@ -28,6 +28,7 @@ class Operator(NamedTuple):
     gradient: Callable[..., Sequence[Tensor]] | None = None  # In float32, of the first `differentiable` inputs.
     differentiable: int = 0
     kept: tuple[int, ...] = ()  # The outputs that the gradient needs.
+    keeps_types: bool = False  # Whether each gradient has its input's type instead, which halves a large one.
 
 
 OPERATORS: dict[str, Operator] = {}
@@ -79,7 +80,8 @@ def _add_gradient(name: str, parameters: str, operator: Any) -> Callable[..., An
         return [grad for grad, needed in zip(found, wanted, strict=True) if needed]
 
     def fake(grads: Sequence[Tensor], kept: Sequence[Tensor], wanted: Sequence[bool], *inputs: Any) -> list[Tensor]:
-        return [unfilled(x, *x.shape) for x, needed in zip(inputs, wanted, strict=False) if needed]
+        likes = (x for x, needed in zip(inputs, wanted, strict=False) if needed)
+        return [x.new_empty(x.shape) if operator.keeps_types else unfilled(x, *x.shape) for x in likes]
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[:tensors], *[output[i] for i in operator.kept])

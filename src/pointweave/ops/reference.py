@@ -214,6 +214,12 @@ def pool_edge_layer(
     return _pool(linear(_expand_activated(edges, activation), weight * pooling.sign[:, None]), offset, pooling)
 
 
+def queries(points: Tensor, indices: Tensor) -> Tensor:
+    """The channel encoder's (x_i, x_j - x_i), for each edge."""
+    offsets = take(points, indices) - points[:, :, None]
+    return torch.cat([points[:, :, None].expand_as(offsets), offsets], -1)
+
+
 def pool_encoded_edges(
     edges: Edges,
     activation: Activation,
@@ -224,8 +230,7 @@ def pool_encoded_edges(
     pooling: Pooling,
     summed: bool = False,
 ) -> Pooled:
-    offsets = take(points, edges.indices) - points[:, :, None]
-    query = torch.cat([points[:, :, None].expand_as(offsets), offsets], -1)
+    query = queries(points, edges.indices)
     key = _expand_activated(edges, activation)
     value = (linear(key, value_weight) + value_bias).unflatten(-1, (6, -1))
     # The softmax is spelled out, because ONNX Runtime's is slow over any axis but the last.

@@ -74,10 +74,11 @@ class Batches:
         return Batch(clouds, plan.task.sampler.targets_at(subsets.targets, rows), subsets.categories, share)
 
     def _shuffle(self, epoch: int) -> tuple[Tensor, ...]:
-        order = torch.from_numpy(
-            np.random.default_rng([*self._plan.seeds, epoch]).permutation(len(self._plan.training))
-        )
-        return order.to(self._plan.device if self._held else "cpu").tensor_split(self._plan.steps_per_epoch)
+        plan = self._plan
+        order = np.random.default_rng([*plan.seeds, epoch]).permutation(len(plan.training))
+        if plan.recipe.compile and plan.device.type == "cuda":  # A few come twice, so that one size is compiled.
+            order = np.resize(order, len(order) + -len(order) % plan.steps_per_epoch)
+        return torch.from_numpy(order).to(plan.device if self._held else "cpu").tensor_split(plan.steps_per_epoch)
 
     def _random_rows(self, sizes: Tensor, points: int) -> Tensor:
         """A short subset is repeated evenly."""

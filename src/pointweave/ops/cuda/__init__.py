@@ -1,5 +1,6 @@
 """The operators on CUDA, with the same functions as `reference`: Triton kernels where there is one."""
 
+from pointweave.ops.cuda.edge_layer import pool_edge_layer, pool_encoded_edges
 from pointweave.ops.cuda.edge_pool import pool_edges
 from pointweave.ops.cuda.neighbours import knn
 from pointweave.ops.cuda.sampling import farthest_point_sample
@@ -14,8 +15,6 @@ from pointweave.ops.reference import (
     linear,
     mix_edges,
     moments,
-    pool_edge_layer,
-    pool_encoded_edges,
     pool_linear,
 )
 
