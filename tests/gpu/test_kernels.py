@@ -61,6 +61,12 @@ def test_neighbours_in_feature_space_are_the_nearest(size, width, k, device):
         assert_nearest(support[:, ::30], support, k, 1e-5 * width)
 
 
+def test_the_lowest_index_wins_a_tie_between_neighbours(device):
+    support = torch.randint(3, (2, 600, 3), device=device).float()
+    distances = (support[:, :5, None] - support[:, None]).square().sum(3)
+    assert torch.equal(ops.knn(support[:, :5], support, 40), distances.argsort(stable=True)[..., :40])
+
+
 @pytest.mark.filterwarnings("ignore:invalid value")  # The interpreter's NumPy.
 @pytest.mark.parametrize("bad", [torch.nan, torch.inf])
 def test_points_that_are_not_finite_still_give_valid_indices(bad, device):

@@ -134,6 +134,7 @@ def pool_voxels(features: Tensor, voxels: Voxels, reduce: str) -> Tensor:
 
 def interpolate(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor, padded: bool = False) -> Tensor:
     """With `padded`, indices may be -1."""
+    features = features.to(torch.promote_types(features.dtype, fine.dtype))  # Or their gradient would add up in bf16.
     offsets, values = take(coarse, indices) - fine[:, :, None], take(features, indices)
     if padded:  # Padding may hold NaN, which a weight of zero would not remove.
         found = indices[..., None] >= 0

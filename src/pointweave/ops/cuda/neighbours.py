@@ -1,7 +1,7 @@
 """k nearest neighbours, a tile of distances at a time.
 
-Distances are sums of squared differences in float32, so neither tf32 nor a far origin can spoil them. Each is packed
-above its index in one integer key: keys are then distinct, and order as the neighbours do.
+Distances are sums of squared differences in float32, so neither tf32 nor a far origin can spoil them. They are compared
+as integers, which order alike, and of which a warp finds the least in one instruction. The lowest index wins a tie.
 """
 
 import torch
@@ -14,12 +14,28 @@ from pointweave.ops.cuda.runtime import Value, launch
 
 _QUERIES, _TILE = 4, 256  # For one warp, so that taking a minimum needs no barrier.
 _MOST_NEIGHBOURS = 128  # The time grows with k, and the nearest so far must fit in registers.
-_NO_KEY = tl.constexpr(2**63 - 1)
+_NONE = tl.constexpr(2**31 - 1)  # Farther than any point.
 
 
 @triton.jit
-def _next_key(keys: Value, last: Value) -> Value:
-    return tl.min(tl.where(keys > last[:, None], keys, _NO_KEY), 1)
+def _farthest(distances: Value, indices: Value) -> Value:
+    distance = tl.max(distances, 1)[:, None]
+    return distance, tl.max(tl.where(distances == distance, indices, -_NONE), 1)[:, None]
+
+
+@triton.jit
+def _admit(nearest: Value, indices: Value, tile: Value, columns: Value) -> Value:
+    """Each row's farthest neighbour gives way to the tile's nearest point, until none is nearer."""
+    best = tl.min(tile, 1)[:, None]
+    worst, leaver = _farthest(nearest, indices)
+    while tl.max((best < worst).to(tl.int32)) > 0:
+        column = tl.min(tl.where(tile == best, columns, _NONE), 1)[:, None]
+        leaves = (indices == leaver) & (best < worst)
+        nearest, indices = tl.where(leaves, best, nearest), tl.where(leaves, column, indices)
+        tile = tl.where(columns == column, _NONE, tile)
+        best = tl.min(tile, 1)[:, None]
+        worst, leaver = _farthest(nearest, indices)
+    return nearest, indices
 
 
 @triton.jit(do_not_specialize=["queries", "width", "k"])
@@ -42,22 +58,24 @@ def _search(
     rows = tl.program_id(0) % blocks * QUERIES + tl.arange(0, QUERIES)
     real = (rows < queries)[:, None]
     places = (cloud * queries + rows)[:, None]
-    nearest = tl.full((QUERIES, SLOTS), _NO_KEY, tl.int64)
+    own = query + (cloud * queries + tl.minimum(rows, queries - 1))[:, None] * width
+    # The k slots start farther than any point, and the spare ones nearer, so that they never give way.
+    nearest = tl.where(slots < k, tl.full((QUERIES, SLOTS), _NONE, tl.int32), -1)
+    indices = tl.full((QUERIES, SLOTS), -1, tl.int32) - slots
     for first in range(0, size, TILE):
         columns = first + tl.arange(0, TILE)[None, :]
         distances = tl.zeros((QUERIES, TILE), tl.float32)
-        for c in range(width):
-            theirs = tl.load(channels + (cloud * width + c) * size + columns, columns < size, 0.0)
-            difference = tl.load(query + places * width + c, real, 0.0) - theirs
+        theirs = channels + cloud * width * size
+        for c in tl.range(width, loop_unroll_factor=4):
+            difference = tl.load(own + c) - tl.load(theirs + columns, columns < size, 0.0)
             distances += difference * difference
-        bits = distances.to(tl.int32, bitcast=True) & 0x7FFFFFFF  # With no sign, a NaN is the farthest.
-        keys = tl.where(columns < size, (bits.to(tl.int64) << 32) | columns.to(tl.int64), _NO_KEY)
-        before = nearest
-        last = tl.full((QUERIES,), -1, tl.int64)
-        for slot in range(k):
-            last = tl.minimum(_next_key(keys, last), _next_key(before, last))
-            nearest = tl.where(slots == slot, last[:, None], nearest)
-    tl.store(out + places * k + slots, nearest & 0x7FFFFFFF, real & (slots < k))
+            theirs += size
+        bits = tl.minimum(distances.to(tl.int32, bitcast=True) & _NONE, _NONE - 1)  # With no sign, NaN is the farthest.
+        nearest, indices = _admit(nearest, indices, tl.where(columns < size, bits, _NONE), columns)
+    for slot in range(k):
+        index = _farthest(nearest, indices)[1]
+        tl.store(out + places * k + (k - 1 - slot), index.to(tl.int64), real)
+        nearest = tl.where(indices == index, -1, nearest)
 
 
 def knn(
