@@ -29,6 +29,7 @@ class Operator(NamedTuple):
     differentiable: int = 0
     kept: tuple[int, ...] = ()  # The outputs that the gradient needs.
     used: int | None = None  # How many outputs callers use, if the others are only for the gradient.
+    keeps_types: bool = False  # Whether each gradient has its input's type instead, which halves a large one.
 
 
 OPERATORS: dict[str, Operator] = {}
@@ -80,7 +81,8 @@ def _add_gradient(name: str, parameters: str, operator: Any) -> Callable[..., An
         return [grad for grad, needed in zip(found, wanted, strict=True) if needed]
 
     def fake(grads: Sequence[Tensor], kept: Sequence[Tensor], wanted: Sequence[bool], *inputs: Any) -> list[Tensor]:
-        return [unfilled(x, *x.shape) for x, needed in zip(inputs, wanted, strict=False) if needed]
+        likes = (x for x, needed in zip(inputs, wanted, strict=False) if needed)
+        return [x.new_empty(x.shape) if operator.keeps_types else unfilled(x, *x.shape) for x in likes]
 
     def remember(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[:tensors], *[output[i] for i in operator.kept])

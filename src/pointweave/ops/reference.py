@@ -156,6 +156,7 @@ def pool_voxels(features: Tensor, voxels: Voxels, reduce: str) -> Tensor:
 
 def interpolate(features: Tensor, indices: Tensor, coarse: Tensor, fine: Tensor, padded: bool = False) -> Tensor:
     """With `padded`, indices may be -1."""
+    features = features.to(torch.promote_types(features.dtype, fine.dtype))  # Or their gradient would add up in bf16.
     offsets, values = take(coarse, indices) - fine[:, :, None], take(features, indices)
     if padded:  # Padding may hold NaN, which a weight of zero would not remove.
         found = indices[..., None] >= 0
@@ -247,6 +248,12 @@ def pool_edge_layer(
     return _pool(linear(_expand_activated(edges, activation), weight * pooling.sign[:, None]), offset, pooling)
 
 
+def queries(points: Tensor, indices: Tensor) -> Tensor:
+    """The channel encoder's (x_i, x_j - x_i), for each edge."""
+    offsets = take(points, indices) - points[:, :, None]
+    return torch.cat([points[:, :, None].expand_as(offsets), offsets], -1)
+
+
 def pool_encoded_edges(
     edges: Edges,
     activation: Activation,
@@ -257,8 +264,7 @@ def pool_encoded_edges(
     pooling: Pooling,
     summed: bool = False,
 ) -> Pooled:
-    offsets = take(points, edges.indices) - points[:, :, None]
-    query = torch.cat([points[:, :, None].expand_as(offsets), offsets], -1)
+    query = queries(points, edges.indices)
     key = _expand_activated(edges, activation)
     value = (linear(key, value_weight) + value_bias).unflatten(-1, (6, -1))
     # The softmax is spelled out, because ONNX Runtime's is slow over any axis but the last.
