@@ -51,6 +51,8 @@ def test_every_operator_passes_opcheck(monkeypatch):
         ops.farthest_point_sample(points, 4)
         ops.ball_query(points, points, 1.0, 4, lengths=torch.tensor([17, 3]))
         ops.grid_subsample(points, 1.0)
+        placed = ops.Placed(torch.randn(2, 17, 5, requires_grad=True), points)
+        ops.point_conv(placed, placed, torch.randint(17, (2, 17, 3)), torch.randn(6, 13, requires_grad=True))
         with torch.no_grad():
             ops.linear(*ARGUMENTS["linear"](2, 17, 5))
     for operator, arguments in calls.seen:

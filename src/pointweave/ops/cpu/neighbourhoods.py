@@ -75,7 +75,7 @@ def _sort(start: int, stop: int, query: Array, support: Array, radius: float, is
 
 
 @helper
-def _collect(buckets: _Buckets, key: int, near: _Candidates) -> int:
+def _collect(buckets: _Buckets, key: int, near: _Candidates) -> np.intp:
     keys, rows = buckets.support
     count = np.uintp(0)
     for run in range(9):
@@ -98,7 +98,7 @@ def _search_buckets(
     queries: Keyed, query: Array, buckets: _Buckets, limit: np.float32, near: _Candidates, space: Workspace, out: Array
 ) -> None:
     unit = max(len(space.minima), 64)
-    count = 0
+    count = np.intp(0)
     for i in range(len(queries.keys)):
         if not i or queries.keys[i] != queries.keys[i - 1]:
             count = _collect(buckets, queries.keys[i], near)
