@@ -18,7 +18,7 @@ from itertools import product
 from pathlib import Path
 
 import torch
-from gpu_literal import LITERAL
+from literal import Literal
 from timing import best_times, header, row
 
 import pointweave as pw
@@ -43,7 +43,7 @@ def make_jobs(name, engine, args):
     clouds, labels = in_order(clouds), torch.arange(args.batch, device=DEVICE) % CLASSES
     forward = network
     if engine == RIVAL:
-        forward = partial(LITERAL[name], network)
+        forward = Literal(network)
         check_literal(name, clouds[:2])
     if engine.endswith("compiled"):
         forward = torch.compile(forward, fullgraph=True, dynamic=False, backend=args.compiler)
@@ -69,7 +69,7 @@ def make_jobs(name, engine, args):
 def check_literal(name, clouds):
     network = pw.create_model(name, num_classes=CLASSES).to(DEVICE, torch.float64).eval()
     clouds = in_order(clouds.double())
-    torch.testing.assert_close(LITERAL[name](network, clouds), network(clouds))
+    torch.testing.assert_close(Literal(network)(clouds), network(clouds))
 
 
 def finish(job, times):
@@ -130,7 +130,7 @@ def run_case(case, lock, deadline):
 
 
 def report(results):
-    titles = "Step, ms", "Peak, MB", "Inference, ms", "Step (target 2x)", "Memory (target 0.5)", "Inference (target 3x)"
+    titles = "Step, ms", "Peak, MB", "Inference, ms", "Step's speed-up", "Share of memory", "Inference's speed-up"
     header("Network", "Engine", *titles)
     for name, engine in results:
         ours, theirs = (
@@ -142,7 +142,7 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--networks", nargs="+", choices=LITERAL, default=list(LITERAL))
+    parser.add_argument("--networks", nargs="+", default=["ctnet", "tcenet"])
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="bf16")
     parser.add_argument("--batch", type=int, default=32)

@@ -13,11 +13,11 @@ import numpy as np
 import onnxruntime
 import psutil
 import torch
-from subjects import CLASSES, make_network, rivals
+from subjects import CLASSES, make_network, onnx_of
 from timing import header, row
 
-from pointweave import Model
 from pointweave.config import ModelCard, Preprocessing, Vocabulary
+from pointweave.model import model_of
 from pointweave.models.checkpoint import Checkpoint, build_network
 
 SUBJECTS = [
@@ -36,7 +36,7 @@ def export(name, task, points):
     card = ModelCard(
         network=name, task=task, vocabulary=vocabulary, preprocessing=Preprocessing(points=points), recipe={}
     )
-    model, start = Model(Checkpoint(card, build_network(card).eval(), np.zeros(0), np.zeros(0))), cpu_seconds()
+    model, start = model_of(Checkpoint(card, build_network(card).eval(), np.zeros(0), np.zeros(0))), cpu_seconds()
     with TemporaryDirectory() as folder:
         model.export(path := Path(folder, "model.onnx"))
         return path.read_bytes(), cpu_seconds() - start
@@ -61,7 +61,7 @@ def main():
     cloud = torch.nn.functional.normalize(torch.randn(1, args.points, 3), dim=-1)
     for name, task in (subject.split(":") for subject in args.subjects):
         graph, seconds = export(name, task, args.points)
-        literal = rivals.to_onnx(make_network("literal", name, task).eval(), cloud)
+        literal = onnx_of(make_network("literal", name, task).eval(), cloud)
         timers = timer(graph, cloud.double().numpy()), timer(literal, cloud.numpy())
         ours, theirs = 1e3 * np.min([[each.timeit(1) for each in timers] for _ in range(args.rounds)], 0)
         row(name, task, ours, theirs, f"{theirs / ours:.2f}x", f"{seconds:.0f}", f"{len(graph) / 1e6:.0f}")
