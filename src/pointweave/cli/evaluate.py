@@ -18,6 +18,9 @@ def evaluate(
     category: str | None = None,
     up: Axis | None = None,
     label: str | None = None,
+    by: str | None = None,
+    no_object: str | None = None,
+    classes: Path | None = None,
     points: int | None = None,
     votes: int = 1,
     multi_scale: bool = False,
@@ -37,6 +40,9 @@ def evaluate(
         category: The objects' category, for a segmenter that has them. By default the name of each one's folder.
         up: The files' up axis, if it differs from the training data's.
         label: The field, or column number, that holds each point's label, if it has no usual name.
+        by: A field of ids, such as treeID. The points of each id are scored as one object.
+        no_object: With --by: an id that stands for no object, such as 0.
+        classes: With --by: a table of ids and their classes. By default an object's class is its commonest label.
         points: Show the network this many points, in place of as many as it was trained with.
         votes: Average this many passes, each on other points and a little stretched.
         multi_scale: Average passes at sizes from 0.8 to 1.2, as the CT-block paper does.
@@ -54,6 +60,9 @@ def evaluate(
         category=category,
         up=up,
         label=label,
+        by=by,
+        no_object=no_object,
+        classes=classes,
         points=points,
         votes=votes,
         multi_scale=multi_scale,

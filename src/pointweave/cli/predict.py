@@ -1,31 +1,27 @@
 """`pointweave predict`."""
 
+import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import chain
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from pointweave.config.terms import OUTPUT_FOLDER, Axis, Precision
 from pointweave.errors import PointweaveError
-from pointweave.terminal import counted, say, show, silence, track
+from pointweave.terminal import counted, say, show, silence
 
 if TYPE_CHECKING:
-    from pointweave.model import Model
-    from pointweave.report.records import Case
+    from pointweave.cli.answers import Answer
+    from pointweave.report.predictions import PredictionPage
 
 _SCENES = Parameter(group="Scenes")
-
-
-class _Answer(NamedTuple):
-    record: dict[str, Any]
-    text: str
-    case: "Case | None"
-
-
-type _Answers = Iterator[tuple[Path, _Answer | PointweaveError]]
+_STANDARD_INPUT = Path("-")
 
 
 def predict(
@@ -35,6 +31,9 @@ def predict(
     out: Path | None = None,
     category: str | None = None,
     json: bool = False,
+    table: Path | None = None,
+    by: str | None = None,
+    no_object: str | None = None,
     up: Axis | None = None,
     format: str | None = None,
     colour: bool = False,
@@ -54,10 +53,13 @@ def predict(
 
     Args:
         model: A run folder, a model file, or the name of shipped weights.
-        paths: Files, or folders of them.
+        paths: Files, or folders of them. - reads one path a line from standard input, and answers each at once.
         out: The folder for the labelled files, each named <input>_labelled. By default predictions.
         category: The objects' category, for a segmenter that has them. By default the name of each file's folder.
         json: Print one JSON object for each file.
+        table: Also write a .csv file with a row for each file, or with --by for each object.
+        by: A field of ids, such as treeID. The points of each id are one object, and all get its answer.
+        no_object: With --by: an id that stands for no object, such as 0.
         up: The files' up axis, if it differs from the training data's.
         format: ply, las, laz, pcd, csv or npy. By default the input's own, where that can hold labels.
         colour: Also colour the points by their label.
@@ -75,48 +77,88 @@ def predict(
     """
     if not paths:
         raise PointweaveError("nothing to predict: give files or folders after the model")
+    if (is_piped := _STANDARD_INPUT in paths) and len(paths) > 1:
+        raise PointweaveError("give either paths or -, which reads them from standard input")
+    from pointweave.cli import answers
+    from pointweave.cli.table import AnswerTable
+    from pointweave.io.instances import By
     from pointweave.model import load
     from pointweave.report.predictions import PredictionPage
 
     loaded = load(model, device="cpu" if scheduler else device, precision=precision)
-    if loaded.task == "classification" and (out or format or colour):
+    writes_files = By.asked(by, no_object) is not None or loaded.task != "classification"
+    if not writes_files and (out or format or colour):
         raise PointweaveError(
             "--out, --format and --colour are for a segmenter's files, and a classifier writes none. "
-            "To keep its answers, give --json > answers.jsonl"
+            "To keep its answers, give --table answers.csv"
         )
     page = PredictionPage(loaded.card, report) if report else None
+    sheet = AnswerTable(table, overwrite) if table else None
     common = {"format": format, "colour": colour, "overwrite": overwrite, "up": up, "votes": votes}
-    of_objects = {"category": category, "multi_scale": multi_scale}
+    of_objects = {"category": category, "multi_scale": multi_scale, "by": by, "no_object": no_object}
     of_scenes = {"keep": _listed(keep), "only_unclassified": only_unclassified, "ids": _ids(ids)}
     of_scenes |= {"temp_dir": temp_dir, "scheduler": scheduler}
-    out = out or Path(OUTPUT_FOLDER)
     if loaded.task == "scene":
         _refuse(of_objects, "single objects")
-        answers = _of_scenes(loaded, paths, out, **common, **of_scenes, device=device, draw=bool(page))
+        answer_all = partial(answers.of_scenes, **of_scenes, device=device, draw=bool(page))
     else:
         _refuse(of_scenes, "scenes")
-        answers = _of_objects(loaded, paths, out, **common, **of_objects)  # type: ignore[arg-type]
+        answer_all = partial(answers.of_objects, **of_objects)  # type: ignore[arg-type]
+    rounds = _piped_paths() if is_piped else [paths]
     failures = 0
-    for file, answer in answers:
-        if isinstance(answer, PointweaveError):
-            failures += 1
-            say(f"Error: {answer}")
+    with suppress(*[KeyboardInterrupt] if is_piped else []):  # It is the usual end of a camera's loop.
+        for file, answer in chain.from_iterable(
+            answer_all(loaded, own, out or Path(OUTPUT_FOLDER), **common) for own in rounds
+        ):
             if page:
-                page.add(file, answer)
-            continue
-        if page:
-            page.add(file, answer.case, output=answer.record.get("output"))
-        try:
-            show(dumps({"file": str(file)} | answer.record) if json else f"{file}: {answer.text}")
-        except BrokenPipeError:
-            if loaded.task == "classification" and not report:
-                raise
-            silence(sys.stdout)  # The files are wanted, though their names are no longer read.
+                _add_to(page, file, answer)
+            if sheet:
+                sheet.rows += _rows_of(file, answer)
+            if isinstance(answer, PointweaveError):
+                failures += 1
+                say(f"Error: {answer}")
+                if not is_piped:
+                    continue
+            try:
+                show(_line(file, answer, json))
+            except BrokenPipeError:
+                if not (writes_files or page or sheet):
+                    raise
+                silence(sys.stdout)  # The files are wanted, though their names are no longer read.
+    if sheet and sheet.rows:
+        sheet.write()
     if page:
         page.write()
     if failures > 1:
         say(f"{counted(failures, 'input')} failed.")
     return 1 if failures else 0
+
+
+def _piped_paths() -> Iterator[tuple[Path]]:
+    for line in sys.stdin.buffer:
+        if name := os.fsdecode(line).removeprefix("\ufeff").rstrip("\r\n"):
+            yield (Path(name),)
+
+
+def _line(file: Path, answer: "Answer | PointweaveError", json: bool) -> str:
+    if isinstance(answer, PointweaveError):
+        return dumps({"file": str(file), "error": str(answer)}) if json else f"{file}: failed"
+    return dumps({"file": str(file)} | answer.record) if json else f"{file}: {answer.text}"
+
+
+def _rows_of(file: Path, answer: "Answer | PointweaveError") -> list[dict[str, Any]]:
+    if isinstance(answer, PointweaveError):
+        return [{"file": str(file), "error": str(answer)}]
+    return [{"file": str(file)} | record for record in answer.record.get("objects", [answer.record])]
+
+
+def _add_to(page: "PredictionPage", file: Path, answer: "Answer | PointweaveError") -> None:
+    if isinstance(answer, PointweaveError):
+        page.add(file, answer)
+        return
+    cases = [(f"{file}{os.sep}{record['id']}", case) for record, case in answer.objects]
+    for name, case in cases or [(str(file), answer.case)]:
+        page.add(name, case, output=answer.record.get("output"))
 
 
 def _listed(text: str | None) -> list[str]:
@@ -133,46 +175,3 @@ def _ids(text: str | None) -> dict[str, int]:
 def _refuse(options: dict[str, Any], kind: str) -> None:
     if given := [name for name, value in options.items() if value]:
         raise PointweaveError(f"--{given[0].replace('_', '-')} is only for models of {kind}")
-
-
-def _of_scenes(model: Any, paths: tuple[Path, ...], out: Path, **options: Any) -> _Answers:
-    for file, result in model.predict_files(paths, out, progress=True, **options):
-        if isinstance(result, PointweaveError):
-            yield file, result
-        else:
-            text = f"{result.output}{' (finished before)' if result.was_finished else ''}"
-            yield file, _Answer({"output": str(result.output)}, text, result.case)
-
-
-def _of_objects(
-    model: "Model",
-    paths: tuple[Path, ...],
-    out: Path,
-    format: str | None,
-    colour: bool,
-    overwrite: bool,
-    **options: Any,
-) -> _Answers:
-    from pointweave.inference.files import Outputs, find_files
-    from pointweave.tasks.classes import ClassPrediction
-    from pointweave.tasks.parts import PartPrediction
-
-    files, problems = find_files(paths, out)
-    outputs = Outputs(out, files, format, overwrite)
-    yield from problems.items()
-    # On a terminal, the results themselves show the progress.
-    sources = track(list(files), "Predicting", len(files) > 1 and not sys.stdout.isatty())
-    for file, result in model.predict_each(sources, **options):
-        if isinstance(result, PointweaveError):
-            yield file, result
-        elif isinstance(result, ClassPrediction):
-            record = {"label": result.label, "confidence": result.confidence}
-            yield file, _Answer(record, f"{result.label} ({result.confidence:.2f})", result.case)
-        elif isinstance(result, PartPrediction):
-            try:
-                with outputs.claim(file) as output:
-                    result.save(output, colour=colour)
-            except PointweaveError as error:
-                yield file, error
-            else:
-                yield file, _Answer({"output": str(output)}, str(output), result.case)

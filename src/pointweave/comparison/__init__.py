@@ -105,6 +105,7 @@ def _folds(
             if per_class:
                 raise PointweaveError("--per-class is not for scenes")
             return scene_task(found), area_folds(found, count)
+        dataset = found.dataset
         dealt = deal_folds(find_relatives(found.samples, found.store, dataset, asked.group_by), count)
         return object_task(found), [with_fold_as_test(dataset, dealt, number, per_class) for number in range(count)]
 

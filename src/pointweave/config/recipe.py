@@ -98,6 +98,12 @@ class Recipe(Augmentation, Optimisation):
     """By default it follows from the data."""
     label: str | int | None = None
     """The field, or column number, that holds each point's label, if it has no usual name."""
+    by: str | int | None = None
+    """The field whose ids tell apart the objects in each file, such as treeID."""
+    no_object: str | int | None = None
+    """With --by: an id that stands for no object, such as 0."""
+    classes: Annotated[str | None, BeforeValidator(_as_text)] = None
+    """With --by: a table of ids and their classes. By default an object's class is its points' commonest label."""
     features: FeatureNames = ()
     """What the network sees besides coordinates: any of normals,colour,intensity. For scenes any of
     colour,returns,intensity, or none; by default returns and intensity, where the files have them."""

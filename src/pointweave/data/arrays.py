@@ -1,6 +1,7 @@
 """Many clouds held as arrays: in memory, or in one HDF5 or NPZ file."""
 
 import hashlib
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,12 +26,12 @@ _FEATURES = {"normal": "normals", "normals": "normals", "color": "colour", "colo
 
 @dataclass(frozen=True)
 class ArrayEntry(Entry):
-    index: int
+    index: int | str
     cloud: Cloud = field(compare=False, repr=False)
 
     @property
     def name(self) -> str:
-        return str(self.path / str(self.index))
+        return f"{self.path}{os.sep}{self.index}"
 
     def stamp(self) -> str:
         digest = hashlib.sha256()

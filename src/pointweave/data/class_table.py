@@ -1,5 +1,6 @@
-"""A flat folder whose classes are in a table of file names and labels."""
+"""Classes that come from a table: of a flat folder's file names, or of the ids of objects inside files."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
@@ -15,6 +16,8 @@ from pointweave.terminal import listing
 _SUFFIXES = ".csv", ".tsv", ".txt"
 _TITLES = "label", "labels", "class", "classes", "classname", "category", "species", "type", "target"
 _SPLIT_TITLES = "split", "set", "subset"
+_FILE_TITLES = "file", "filename", "path", "tile"
+_MOST_TITLE_ROWS = 100
 _LARGEST = 2**26  # Bytes: a million files' worth.
 
 
@@ -38,8 +41,7 @@ def _labelled(entries: list[Entry], table: Path) -> list[Entry]:
     """Nothing, if the table is about something else."""
     by_name = _by_name(entries, table.parent)
     try:
-        lines = decode(table.read_bytes()).splitlines(keepends=True)
-        readings = [[cells for _, cells in dialect.split(lines, separator)] for separator in dialect.SEPARATORS]
+        readings = _readings_of(table)
     except ValueError:
         return []
     # The separator and the column that name the most files.
@@ -76,6 +78,63 @@ def _labelled(entries: list[Entry], table: Path) -> list[Entry]:
         raise ValueError(f"has no label for {listing(lacking)}; add one, or move the file out of the folder")
     spelling = {str(entry.group).casefold(): entry.group for entry in reversed(found.values())}
     return [replace(own := found[entry.path], group=spelling[str(own.group).casefold()]) for entry in entries]
+
+
+class IdTable:
+    """It has a column of ids, one of classes, and for data of several files one that names the file."""
+
+    def __init__(self, path: Path, by: str, label: str | int | None) -> None:
+        id_titles = names.key(by), "id"
+        with naming(path):
+            if path.stat().st_size >= _LARGEST:
+                raise ValueError(f"is over {_LARGEST >> 20} MiB, too large for a table of classes")
+            headers = [
+                (rows, place, column)
+                for rows in _readings_of(path)
+                for place, cells in enumerate(rows[:_MOST_TITLE_ROWS])
+                if sum(map(bool, cells)) > 1 and (column := _column_called(cells, id_titles)) is not None
+            ]
+            if not headers:
+                raise ValueError(f"needs a column headed '{by}' or 'id', and one for the classes")
+            # A title may pass for a header, but the real one has most rows of its length below it.
+            rows, place, id_column = max(headers, key=lambda found: _rows_alike(*found[:2]))
+            header = rows[place]
+            file_column = _column_called(header, _FILE_TITLES)
+            label_column = _column_called(header, [names.key(str(label))] if label else _TITLES)
+            if label_column is None:
+                others = [n for n, title in enumerate(header) if title and n not in (id_column, file_column)]
+                if len(others) != 1:
+                    raise ValueError("does not say which column has the classes; name it with --label")
+                [label_column] = others
+            self.names_files = file_column is not None
+            self._classes: dict[tuple[str, str], str] = {}
+            for cells in rows[place + 1 :]:
+                id_, name = (tidied(dialect.unescaped(_cell(cells, n))) for n in (id_column, label_column))
+                file = "" if file_column is None else Path(_key(_cell(cells, file_column))).name
+                if id_ and name not in dialect.MISSING:
+                    known = self._classes.setdefault((file, _id_key(id_)), name)
+                    if known.casefold() != name.casefold():
+                        raise ValueError(f"gives the id {id_} two classes")
+
+    def class_of(self, file: Path, id_: int | str) -> str | None:
+        spellings = [file.name, file.stem] if self.names_files else [""]
+        return next(filter(None, (self._classes.get((_key(name), _id_key(str(id_)))) for name in spellings)), None)
+
+
+def _readings_of(table: Path) -> list[list[list[str]]]:
+    """Its rows under each separator."""
+    lines = decode(table.read_bytes()).splitlines(keepends=True)
+    return [[cells for _, cells in dialect.split(lines, separator)] for separator in dialect.SEPARATORS]
+
+
+def _rows_alike(rows: list[list[str]], place: int) -> int:
+    return sum(len(cells) == len(rows[place]) for cells in rows[place + 1 :])
+
+
+def _id_key(id_: str) -> str:
+    """Spreadsheets and data frames write 7 as 007 or 7.0 too."""
+    number = re.fullmatch(r"(-?\d{1,18})([.,]0*)?", id_)
+    return str(int(number[1])) if number else id_.casefold()
 
 
 def _key(name: str) -> str:

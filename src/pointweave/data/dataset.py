@@ -30,6 +30,7 @@ class Dataset:
     parts: dict[str, tuple[int, ...]] = field(default_factory=dict)  # Each category's labels, if a release fixes them.
     scores_absent_parts: bool = False  # ShapeNetPart's rule, by which a part that a shape rightly lacks scores 1.
     is_numbered: bool = False  # Whether classes that are all numbers go in their order, and not in that of their text.
+    holds_objects_by_id: bool = False  # Whether its files have been split into their objects.
     fold: Fold | None = None  # Of scenes: the areas that are its test split.
 
     @property

@@ -17,6 +17,10 @@ from pointweave.errors import PointweaveError, naming
 from pointweave.io import Cloud, names, read
 from pointweave.io.scans import is_las, open_scan
 
+NOT_TRUTH = (
+    "was written by predict, so its labels are a model's own and no truth. "
+    "Correct them first, or give --label original_label if the input had labels"
+)
 _MOST_BITS, _FEWEST_BITS = 64, 16
 _STEPS = 1_000_000  # Confidence is written to six places.
 

@@ -11,7 +11,7 @@ from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import Register, fingerprints
 from pointweave.data.folders import Entry
 from pointweave.data.samples import surface_labels
-from pointweave.data.seal import holds_answers
+from pointweave.data.seal import NOT_TRUTH, holds_answers
 from pointweave.errors import PointweaveError
 from pointweave.evaluation.robustness import Robustness
 from pointweave.evaluation.scoring import Example, Scorer
@@ -21,11 +21,6 @@ from pointweave.models.checkpoint import Checkpoint
 from pointweave.report.records import FileRow
 from pointweave.sampling.preparing import prepare
 from pointweave.terminal import counted, track
-
-NOT_TRUTH = (
-    "was written by predict, so its labels are a model's own and no truth. "
-    "Correct them first, or give --label original_label if the input had labels"
-)
 
 
 def entries_to_score(dataset: Dataset) -> list[Entry]:

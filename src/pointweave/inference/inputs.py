@@ -32,15 +32,15 @@ def is_one(source: object) -> bool:
     return isinstance(source, str | os.PathLike | np.ndarray | torch.Tensor | Cloud)
 
 
-def open_input(source: Source, predictor: Predictor, category: str | None) -> Input:
+def read_source(source: Source) -> tuple[Cloud, str, str | None]:
+    """The cloud, its name for messages, and the folder that may name its category."""
     if isinstance(source, str | os.PathLike):
-        cloud = read(Path(source))
-        name = os.fspath(source)
-        folder = _category_folder(Path(source))
-    else:
-        cloud = as_cloud(source)
-        name = "the array"
-        folder = None
+        return read(Path(source)), os.fspath(source), _category_folder(Path(source))
+    return as_cloud(source), "the array", None
+
+
+def open_input(source: Source, predictor: Predictor, category: str | None) -> Input:
+    cloud, name, folder = read_source(source)
     prepared = prepare(cloud, predictor.settings, name)
     chosen = predictor.task.choose_category(category, folder, name)
     placed = predictor.task.sampler.place(prepared, cloud)

@@ -14,6 +14,8 @@ from pointweave.evaluation.scoring import Scored
 from pointweave.inference.embedding import Features
 from pointweave.inference.export.check import Agreement
 from pointweave.inference.inputs import PathLike, Source, is_one
+from pointweave.inference.instances import ObjectsPrediction
+from pointweave.io.instances import By
 from pointweave.models.checkpoint import Checkpoint, write_checkpoint
 from pointweave.report.records import Case, Report
 from pointweave.tasks.results import Prediction
@@ -100,6 +102,23 @@ class Model(ABC):
         if page:
             page.write()
 
+    def predict_objects(
+        self,
+        source: Source,
+        by: str | int,
+        *,
+        no_object: str | int | None = None,
+        category: str | None = None,
+        up: str | None = None,
+        votes: int = 1,
+        multi_scale: bool = False,
+    ) -> ObjectsPrediction:
+        """Take the points of each id in the field `by` as one object, and give its answer to all of them.
+
+        -1, a declared no-data value and `no_object` stand for no object. The other options are `predict_each`'s.
+        """
+        return self._objects(source, By(by, no_object), Passes(category, up, None, votes, multi_scale))
+
     @overload
     def embed(self, source: Source, *, category: str | None = None, up: str | None = None) -> Features: ...  # type: ignore[overload-overlap]
     @overload
@@ -119,6 +138,9 @@ class Model(ABC):
         category: str | None = None,
         up: str | None = None,
         label: str | int | None = None,
+        by: str | int | None = None,
+        no_object: str | int | None = None,
+        classes: PathLike | None = None,
         points: int | None = None,
         votes: int = 1,
         multi_scale: bool = False,
@@ -130,12 +152,15 @@ class Model(ABC):
     ) -> Scores:
         """Score the test split of a folder or a benchmark, or all of it, less what the model was trained on.
 
+        `by` scores each id of that field as one object. `no_object` and `classes` are then as in training.
         `points` shows the network another number of points than it was trained with.
         `robustness` also scores corrupted copies. `report` names a page to write.
         `temp_dir` holds scenes while they are scored.
         """
         write_page = _page_writer(report)
         dataset = open_dataset(data, progress=progress)
+        if ids := By.asked(by, no_object, classes):
+            dataset = self._objects_in(dataset, ids, label, Path(classes) if classes else None)
         passes = Passes(category, up or dataset.up, points, votes, multi_scale)
         scores, scorer = self.scored(
             dataset,
@@ -182,6 +207,12 @@ class Model(ABC):
     def _predictions(
         self, sources: Iterable[Source], passes: Passes
     ) -> Iterator[tuple[Any, Prediction | PointweaveError]]: ...
+
+    @abstractmethod
+    def _objects(self, source: Source, by: By, passes: Passes) -> ObjectsPrediction: ...
+
+    @abstractmethod
+    def _objects_in(self, dataset: Dataset, by: By, label: str | int | None, classes: Path | None) -> Dataset: ...
 
     @abstractmethod
     def _features(self, source: Source, passes: Passes) -> Features: ...

@@ -7,14 +7,17 @@ from typing import Any
 
 from pointweave.config.terms import Scores
 from pointweave.data.dataset import Dataset
+from pointweave.data.instances import objects_in
 from pointweave.errors import PointweaveError
-from pointweave.evaluation.evaluator import Evaluator
+from pointweave.evaluation.evaluator import Evaluator, entries_to_score
 from pointweave.evaluation.scoring import Scored
 from pointweave.inference.embedding import Features
 from pointweave.inference.export import export
 from pointweave.inference.export.check import Agreement
 from pointweave.inference.inputs import PathLike, Source, open_input, predict_each
+from pointweave.inference.instances import ObjectsPrediction, predict_objects
 from pointweave.inference.predictor import Predictor
+from pointweave.io.instances import By
 from pointweave.model.base import Model, Passes
 from pointweave.models.checkpoint import Checkpoint
 from pointweave.tasks.results import Prediction
@@ -49,6 +52,15 @@ class ObjectModel(Model):
         self, sources: Iterable[Source], passes: Passes
     ) -> Iterator[tuple[Any, Prediction | PointweaveError]]:
         return predict_each(self._adapted(passes), sources, passes.category)
+
+    def _objects(self, source: Source, by: By, passes: Passes) -> ObjectsPrediction:
+        return predict_objects(self._adapted(passes), source, by, passes.category)
+
+    def _objects_in(self, dataset: Dataset, by: By, label: str | int | None, classes: Path | None) -> Dataset:
+        for_parts = self._predictor.task.per_point
+        if label is None and bool(classes) == bool(self.card.recipe.get("classes")):  # It names a field, or a column.
+            label = self.card.label
+        return objects_in(replace(dataset, entries=entries_to_score(dataset)), by, label, classes, for_parts=for_parts)
 
     def _features(self, source: Source, passes: Passes) -> Features:
         predictor = self._adapted(passes)

@@ -26,6 +26,7 @@ from pointweave.inference.scenes.results import ScenePrediction, predict_tile
 from pointweave.inference.scenes.saving import Saving
 from pointweave.inference.scenes.survey import work_through
 from pointweave.inference.scenes.workers import Job, Workers, workers_at
+from pointweave.io.instances import By
 from pointweave.io.scans import open_scan
 from pointweave.model.base import Model, Passes
 from pointweave.sampling.scenes.tiles import lay_out
@@ -125,6 +126,12 @@ class SceneModel(Model):
         for place, result in work_through(tiles, range(len(tiles)), labeller.settings, Workers(), job_for):
             yield opened[place], result
 
+    def _objects(self, source: Source, by: By, passes: Passes) -> NoReturn:
+        raise _for_objects("by")
+
+    def _objects_in(self, dataset: Dataset, by: By, label: str | int | None, classes: Path | None) -> NoReturn:
+        raise _for_objects("by")
+
     def _features(self, source: Source, passes: Passes) -> NoReturn:
         raise PointweaveError("a scene's model gives no features; a classifier or a part segmenter does")
 
@@ -137,6 +144,8 @@ class SceneModel(Model):
 def _refuse(**options: object) -> None:
     for name, value in options.items():
         if value:
-            raise PointweaveError(
-                f"--{name.replace('_', '-')} is for models of single objects, and this one is for scenes"
-            )
+            raise _for_objects(name)
+
+
+def _for_objects(option: str) -> PointweaveError:
+    return PointweaveError(f"--{option.replace('_', '-')} is for models of single objects, and this one is for scenes")

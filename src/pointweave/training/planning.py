@@ -1,14 +1,17 @@
 """The fork between objects and scenes: which of them a run's data holds, and so who reads it and makes the plan."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 
 from pointweave.config import Recipe
 from pointweave.data.dataset import Dataset
+from pointweave.data.instances import objects_in
 from pointweave.data.scenes.recognising import holds_scenes
 from pointweave.errors import PointweaveError
+from pointweave.io.instances import By
 from pointweave.models.checkpoint import Checkpoint
 from pointweave.training.objects import plan as object_plan
 from pointweave.training.objects import survey as object_survey
@@ -41,6 +44,13 @@ def survey(
     progress: bool,
     temp_dir: Path | None = None,
 ) -> Found:
+    if by := By.asked(asked.by, asked.no_object, asked.classes):
+        if asked.task == "scene":
+            raise PointweaveError("--by is for single objects, not for --task scene")
+        asked = asked.filled(task="classification")
+        if files := [entry for entry in dataset.entries if entry.split != "test" or dataset.holds_objects_by_id]:
+            for_parts = asked.task == "segmentation"
+            dataset = objects_in(replace(dataset, entries=files), by, asked.label, asked.classes, for_parts=for_parts)
     if is_for_scenes(asked, dataset, start):
         return scene_survey.survey(asked, dataset, start, ids, stack, progress, temp_dir)
     return object_survey.survey(asked, dataset, start, ids, stack, progress)
