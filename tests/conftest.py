@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from filelock import FileLock
 
 import pointweave as pw
 from pointweave.cli import main
@@ -42,27 +43,39 @@ def _private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def shapes(tmp_path_factory):
+def made_once(tmp_path_factory, worker_id):
+    """A folder that `make(folder)` fills, once for all of the test run's processes."""
+    common = tmp_path_factory.getbasetemp()
+    common = common if worker_id == "master" else common.parent
+
+    def folder_of(name, make):
+        folder, is_done = common / "made_once" / name, common / f"{name}.done"
+        with FileLock(common / f"{name}.lock"):
+            if not is_done.exists():
+                make(folder)
+                is_done.touch()
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture(scope="session")
+def shapes(made_once):
     """Five kinds of object with parts: 8 of each in train/ and 3 in test/, of 300 points. Do not change it."""
-    folder = tmp_path_factory.mktemp("data") / "shapes"
-    write_shapes(folder, {"train": 8, "test": 3}, points=300)
-    return folder
+    return made_once("shapes", lambda folder: write_shapes(folder, {"train": 8, "test": 3}, points=300))
 
 
 @pytest.fixture(scope="session")
-def classifier(shapes, tmp_path_factory):
+def classifier(shapes, made_once):
     """The run folder of a classifier of `shapes`."""
-    run = tmp_path_factory.mktemp("classifier")
-    pw.train(shapes, out=run, task="classification", model="tcenet", points=128, epochs=30, batch_size=8)
-    return run
+    settings = {"task": "classification", "model": "tcenet", "points": 128, "epochs": 30, "batch_size": 8}
+    return made_once("classifier", lambda run: pw.train(shapes, out=run, **settings))
 
 
 @pytest.fixture(scope="session")
-def segmenter(shapes, tmp_path_factory):
+def segmenter(shapes, made_once):
     """The run folder of a segmenter of `shapes`, which has categories."""
-    run = tmp_path_factory.mktemp("segmenter")
-    pw.train(shapes, out=run, points=128, epochs=20, batch_size=8)
-    return run
+    return made_once("segmenter", lambda run: pw.train(shapes, out=run, points=128, epochs=20, batch_size=8))
 
 
 @pytest.fixture(scope="session")

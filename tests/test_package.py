@@ -52,6 +52,7 @@ def test_shipped_weights_know_generated_furniture(network):
     assert sum(answer.label in kinds[kind] for answer, (kind, _) in zip(answers, clouds, strict=True)) >= 16
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", NETWORKS)
 def test_shipped_weights_reach_their_recorded_score_on_a_tenth_of_the_test_split(shared, network):
     model, dataset = pw.load(f"{network}-modelnet40"), open_dataset(shared / "data/modelnet40")

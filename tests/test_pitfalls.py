@@ -19,7 +19,8 @@ from pointweave.data.shapes import make_shape
 from pointweave.io import MAX_POINTS, sample_surface, write
 from pointweave.sampling.augmentation import augment
 
-QUICK = {"model": "dgcnn", "points": 32, "batch_size": 8, "precision": "fp32", "progress": False}
+# At these sizes, Muon would take most of the time.
+QUICK = {"model": "dgcnn", "optimizer": "adamw", "points": 32, "batch_size": 8, "precision": "fp32", "progress": False}
 PARTWISE = QUICK | {"model": "ctnet", "points": 64}
 SURVEY = np.array([500_000, 5_000_000, 100])
 

@@ -12,7 +12,7 @@ import onnx_ir as ir
 import onnxruntime
 import pytest
 import torch
-from models.variants import TASKS, VARIANTS, clouds
+from models.variants import VARIANTS, clouds, with_tasks
 
 import pointweave as pw
 from pointweave.cli import main
@@ -21,6 +21,7 @@ from pointweave.inference import export
 from pointweave.inference.export import check
 from pointweave.inference.export.graph import _MISSING, build_graph
 from pointweave.inference.predictor import Predictor
+from pointweave.model import model_of
 from pointweave.models import NETWORKS
 from pointweave.models.checkpoint import Checkpoint, build_network
 
@@ -66,7 +67,7 @@ def segmenter(tmp_path_factory):
     """A model with every kind of input, and its file, from the command."""
     folder, settings = tmp_path_factory.mktemp("segmenter"), {"up": "y", "radius": 3.0, "height": True}
     categories, features = {"mug": (0, 1), "chair": (1, 2, 3)}, "normals,colour,intensity"
-    model = pw.Model(checkpoint_of("ctnet", "segmentation", categories, features=features, intensity=50.0, **settings))
+    model = model_of(checkpoint_of("ctnet", "segmentation", categories, features=features, intensity=50.0, **settings))
     model.save(folder / "model.safetensors")
     assert main(["export", str(folder), str(folder / "new/model.onnx")]) == 0
     return model, folder / "new/model.onnx"
@@ -76,7 +77,7 @@ def segmenter(tmp_path_factory):
 def classifier():
     """A model and its graph."""
     checkpoint = checkpoint_of("ctnet", "classification", up="x")
-    return pw.Model(checkpoint), build_graph(checkpoint)
+    return model_of(checkpoint), build_graph(checkpoint)
 
 
 @pytest.fixture
@@ -99,8 +100,7 @@ def assert_close(errors):
     assert np.quantile(errors, 0.75) < 1e-4 and errors.max() < 0.05
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("variant", [variant for variant in VARIANTS if variant not in NETWORKS])
+@with_tasks(variant for variant in VARIANTS if variant not in NETWORKS)
 def test_every_ablation_runs_in_onnx_as_in_torch(variant, task):
     """The network alone, as the rest of the file is the same for all."""
     network, batch = checkpoint_of(variant, task).network, clouds(2, 96, 3)
@@ -112,8 +112,7 @@ def test_every_ablation_runs_in_onnx_as_in_torch(variant, task):
     assert_close((program(batch)[0].softmax(-1) - wanted).abs().amax(-1).numpy())
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("variant", [name for name in NETWORKS if name != "ctnet"])  # The other tests export that.
+@with_tasks(name for name in NETWORKS if name != "ctnet")  # The other tests export that.
 def test_every_network_agrees_with_predict(variant, task):
     checkpoint = checkpoint_of(variant, task)
     graph = build_graph(checkpoint)
@@ -122,7 +121,7 @@ def test_every_network_agrees_with_predict(variant, task):
 
 
 def test_estimated_normals_and_alignment_agree_with_predict():
-    checkpoint = checkpoint_of("ctnet", "segmentation", features="colour", estimate_normals=True, align=True)
+    checkpoint = checkpoint_of("pointnet", "segmentation", features="colour", estimate_normals=True, align=True)
     assert_close(errors_of(build_graph(checkpoint), checkpoint))
 
 
@@ -280,7 +279,7 @@ def test_a_failing_exporter_gives_its_cause(classifier, tmp_path, monkeypatch):
 
 
 def test_export_is_silent_and_the_model_answers_meanwhile(tmp_path, capfd):
-    model = pw.Model(checkpoint_of("pointnet", "classification"), "bf16")
+    model = model_of(checkpoint_of("pointnet", "classification"), "bf16")
     cloud = np.random.default_rng(0).normal(size=(50, 3))
     answers = [model.predict(cloud).probabilities]
     with ThreadPoolExecutor() as pool:
@@ -300,6 +299,6 @@ def test_strays_zeros_detail_and_intensity_agree_with_predict():
     batch[:, :60, :3] += random.normal(size=(60, 3)) * 100
     batch[:, 60:500, :3], batch[1, :, 3] = 0, 200
     [found] = session_of(build_graph(checkpoint)).run(None, {"points": batch})
-    wanted = pw.Model(checkpoint).predict(pw.Cloud(batch[0, :, :3], intensity=batch[0, :, 3]))
+    wanted = model_of(checkpoint).predict(pw.Cloud(batch[0, :, :3], intensity=batch[0, :, 3]))
     assert np.quantile(np.abs(found[0].max(1) - wanted.confidence), 0.95) < 1e-3
     assert found[0, :60].any(1).all() and not found[0, 60:500].any() and not found[1].any()

@@ -16,7 +16,7 @@ from pointweave.data.class_table import IdTable
 from pointweave.io import write
 
 KINDS = "airplane", "chair", "lamp", "mug", "table"
-QUICK = {"model": "pointnet", "points": 32, "epochs": 1, "progress": False}
+QUICK = {"model": "pointnet", "optimizer": "adamw", "points": 32, "epochs": 1, "progress": False}
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +81,18 @@ def test_training_takes_the_commonest_label_and_writes_numbers_back(yard, tmp_pa
     assert set(model.predict_objects(yard[0], **ids).labels) <= {-1, 1, 2, 3, 4, 5}
 
 
+@pytest.mark.filterwarnings("ignore:.*left out 1 object")
 def test_parts_are_learnt_by_id_and_folds_hold_objects(yard, tmp_path):
     assert pw.train(yard[0], out=tmp_path / "a", by="treeID", task="segmentation", **QUICK).task == "segmentation"
-    options = {"by": "treeID", "no_object": 0, "label": "kind", "points": 32, "epochs": 1, "progress": False}
+    options = {
+        "by": "treeID",
+        "no_object": 0,
+        "label": "kind",
+        "optimizer": "adamw",
+        "points": 32,
+        "epochs": 1,
+        "progress": False,
+    }
     assert pw.compare(yard[0], models="pointnet", folds=2, out=tmp_path / "b", **options)[0]["count"] == 15
 
 

@@ -131,7 +131,7 @@ def test_bad_options_are_refused_with_the_choices(name, options, message):
 
 
 def test_unknown_tasks_and_a_classifiers_categories_are_refused():
-    with pytest.raises(PointweaveError, match="classification and segmentation"):
+    with pytest.raises(PointweaveError, match="only for classification, segmentation"):
         create_model("dgcnn", "detection", num_classes=2)
     with pytest.raises(PointweaveError, match="for a segmenter"):
         create_model("dgcnn", num_classes=2, num_categories=3)

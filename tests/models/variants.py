@@ -17,6 +17,13 @@ VARIANTS = [
 every_variant = pytest.mark.parametrize(("variant", "task"), [(v, task) for v in VARIANTS for task in TASKS])
 
 
+def with_tasks(variants):
+    """Each with both tasks, of which one, in turn, is left to the slow tests."""
+    pairs = [(variant, task, (n + m) % 2) for n, variant in enumerate(variants) for m, task in enumerate(TASKS)]
+    cases = [pytest.param(variant, task, marks=[pytest.mark.slow] * is_slow) for variant, task, is_slow in pairs]
+    return pytest.mark.parametrize(("variant", "task"), cases)
+
+
 def make(variant, task, num_classes=5, **settings):
     name, *options = variant.split()
     return create_model(name, task, num_classes=num_classes, **dict(o.split("=") for o in options), **settings)

@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 import torch
-from models.variants import TASKS, clouds, make
+from models.variants import clouds, make, with_tasks
 from ops.cases import ARGUMENTS, errors, padded, results_of, run, unequal_results
 from torch._dynamo.testing import AotEagerAndRecordGraphs
 
@@ -62,10 +62,9 @@ def test_every_operator_passes_opcheck(monkeypatch):
     assert checked == {name for name in OPERATORS if not name.startswith("triton_")}  # tests/gpu checks those.
 
 
-@pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("name", NETWORKS)
-def test_networks_compile_whole_to_the_kernels_and_equal_eager(name, task):
-    network, batch, backend = make(name, task), clouds(4, 40, 3), AotEagerAndRecordGraphs()
+@with_tasks(NETWORKS)
+def test_networks_compile_whole_to_the_kernels_and_equal_eager(variant, task):
+    network, batch, backend = make(variant, task), clouds(4, 40, 3), AotEagerAndRecordGraphs()
     twin = deepcopy(network)
     found = results_of(twin, torch.compile(twin, fullgraph=True, backend=backend), batch)
     assert max(errors(found, results_of(network, network, batch))) < 1e-5

@@ -9,19 +9,15 @@ QUICK = {"points": 2048, "progress": False}
 
 
 @pytest.fixture(scope="session")
-def survey(tmp_path_factory):
+def survey(made_once):
     """A generated village in train/ and another in test/. Do not change it."""
-    folder = tmp_path_factory.mktemp("data") / "survey"
-    write_landscapes(folder, side=80)
-    return folder
+    return made_once("survey", lambda folder: write_landscapes(folder, side=80))
 
 
 @pytest.fixture(scope="session")
-def run(survey, tmp_path_factory):
+def run(survey, made_once):
     """The run folder of a model of `survey`, whose task was not given."""
-    folder = tmp_path_factory.mktemp("scene")
-    pw.train(survey, out=folder, epochs=14, **QUICK)
-    return folder
+    return made_once("scene", lambda folder: pw.train(survey, out=folder, epochs=14, **QUICK))
 
 
 @pytest.fixture(scope="session")

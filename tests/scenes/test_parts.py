@@ -29,6 +29,7 @@ def test_spread_groups_and_means_match_the_reference():
     torch.testing.assert_close(ops.spread(points, indices), reference.spread(points, indices), atol=1e-4, rtol=0)
     cells = torch.randint(-4, 4, (2000, 3), dtype=torch.int32)
     assert torch.equal(ops.group_cells(cells), reference.group_cells(cells))
+    assert ops.group_cells(cells[:0]).shape == (0,)
     voxels = ops.grid_subsample(points, 1)
     torch.testing.assert_close(ops.pool_voxels(points, voxels), reference.pool_voxels(points, voxels, "mean"))
 

@@ -13,7 +13,7 @@ import pytest
 import pointweave as pw
 from pointweave.data.shapes import write_shapes
 
-OPTIONS = ["--task", "classification", "--width", "32", "--points", "64", "--device", "cpu"]
+OPTIONS = ["--task", "classification", "--optimizer", "adamw", "--width", "32", "--points", "64", "--device", "cpu"]
 
 
 @pytest.fixture(scope="module")

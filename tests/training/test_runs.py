@@ -116,6 +116,7 @@ def test_an_fp16_overflow_in_one_of_muons_matrices_harms_no_weight(shapes):
     assert learner._scaler.get_scale() == 0.5
 
 
+@pytest.mark.slow
 def test_batches_of_two_learn(shapes, tmp_path):
     trained = pw.train(shapes, out=tmp_path, task="classification", points=64, batch_size=2, epochs=8, recipe="fast")
     assert trained.evaluate(shapes)["accuracy"] > 0.75
@@ -123,11 +124,11 @@ def test_batches_of_two_learn(shapes, tmp_path):
 
 @pytest.mark.parametrize(("right", "kept"), [([10, 8, 9, 8], 4), ([10, 9, 5, 4], 2)])
 def test_an_earlier_epoch_is_kept_only_if_it_is_clearly_better(shapes, tmp_path, monkeypatch, right, kept):
-    def validate(*_):
+    def validate(*_, **options):
         pairs = [(0, int(number >= right[0])) for number in range(10)]
         right.pop(0)
         tallies = [metrics.tally(*map(torch.tensor, pair), torch.tensor(1.0)) for pair in pairs]
-        return metrics.classification_scores(tallies, "ab"), 1.0, []
+        return metrics.classification_scores(tallies, "ab"), 1.0, [], []
 
     right = list(right)
     monkeypatch.setattr(ObjectPlan, "validate", validate)

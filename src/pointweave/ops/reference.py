@@ -126,7 +126,7 @@ def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -
 
 
 def group_cells(cells: Tensor) -> Tensor:
-    ranks = _rank_rows(cells[None])[0]
+    ranks = _rank_rows(cells[None])[0, : len(cells)]
     rows = torch.arange(len(cells), device=cells.device)
     firsts = rows.scatter_reduce(0, ranks, rows, "amin", include_self=False)[ranks]
     return ((firsts == rows).cumsum(0) - 1)[firsts]
