@@ -126,7 +126,7 @@ def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -
 
 
 def group_cells(cells: Tensor) -> Tensor:
-    ranks = _rank_rows(cells[None])[0, : len(cells)]
+    ranks = _rank_rows(cells[None])[0]
     rows = torch.arange(len(cells), device=cells.device)
     firsts = rows.scatter_reduce(0, ranks, rows, "amin", include_self=False)[ranks]
     return ((firsts == rows).cumsum(0) - 1)[firsts]
@@ -139,7 +139,7 @@ def _rank_rows(rows: Tensor) -> Tensor:
         order = order.gather(1, rows[..., axis].gather(1, order).argsort(stable=True))
     ordered = take(rows, order)
     ranks = F.pad((ordered[:, 1:] != ordered[:, :-1]).any(2).cumsum(1), (1, 0))
-    return ranks.scatter(1, order, ranks)
+    return torch.empty_like(order).scatter(1, order, ranks)
 
 
 def _reduce_rows(values: Tensor, indices: Tensor, size: int, reduce: str) -> Tensor:
