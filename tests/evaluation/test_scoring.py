@@ -83,9 +83,10 @@ def test_eval_reports_robustness(command, request, shapes, tmp_path, kind):
     run = request.getfixturevalue(kind)
     scores = json.loads(command("eval", run, shapes, "--robustness", "--json", "--report", "new/page.html")[1])
     found = scores["robustness"]
-    assert [len(levels) for levels in found["corruptions"].values()] == [5] * 7
+    assert [len(levels) for levels in found["corruptions"].values()] == [5] * 12
     assert found["clean"] == pytest.approx(scores[found["metric"]], abs=0.15)
-    assert found["mean"] < found["clean"]
+    assert max(found["mean"], found["scan_mean"]) < found["clean"]
+    assert found["mean"] == pytest.approx(np.mean(list(found["corruptions"].values())[:7]))
     assert "obustness" in (tmp_path / "new/page.html").read_text()
 
 

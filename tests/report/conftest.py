@@ -37,7 +37,13 @@ def make_report():
             metric: 0.8125,
             table: {name: 1 - place / size for place, name in enumerate(names)},
             "confusion": {name: {name: 8, names[(i + 1) % size]: 2 if i else 7} for i, name in enumerate(names)},
-            "robustness": {"metric": metric, "clean": 0.8, "mean": 0.6, "corruptions": {"drop_patches": [0.6] * 5}},
+            "robustness": {
+                "metric": metric,
+                "clean": 0.8,
+                "mean": 0.6,
+                "scan_mean": 0.5,
+                "corruptions": {"drop_patches": [0.6] * 5},
+            },
         }
         history = [{"epoch": 1, "loss": 2.0, "seconds": 1}, {"epoch": 2, "loss": 1.0, f"val_{metric}": 0.5}]
         shape = () if task == "classification" else points

@@ -21,14 +21,16 @@ def lopsided(count):
 def test_an_ellipsoids_normals_point_outwards():
     radii = torch.tensor([1, 0.6, 0.4])
     points = F.normalize(torch.randn(2000, 3)) * radii
-    agreement = (estimate_normals(points) * F.normalize(points / radii**2)).sum(1)
+    agreement = (estimate_normals(points[None])[0] * F.normalize(points / radii**2)).sum(1)
     assert agreement.quantile(0.02) > 0.98
 
 
 def test_a_flat_face_looks_away_from_the_centre():
     points = torch.rand(2000, 3) - 0.5
     points[:, 2] = points[:, 2].sign() * 0.3
-    torch.testing.assert_close(estimate_normals(points), points * torch.tensor([0, 0, 1 / 0.3]), rtol=0, atol=1e-3)
+    torch.testing.assert_close(
+        estimate_normals(points[None])[0], points * torch.tensor([0, 0, 1 / 0.3]), rtol=0, atol=1e-3
+    )
 
 
 def test_the_axes_are_the_covariances_eigenvectors():
@@ -53,5 +55,5 @@ def test_an_aligned_view_is_the_same_however_it_lay_even_under_autocast():
 def test_a_point_a_line_a_plane_and_a_cube_keep_their_size(extent, count):
     points = torch.cartesian_prod(*[torch.linspace(-0.5, 0.5, 5)] * 3)[:count] * torch.tensor(extent)
     points -= points.mean(0)
-    assert estimate_normals(points).norm(dim=1).max() < 1.001
+    assert estimate_normals(points[None]).norm(dim=-1).max() < 1.001
     torch.testing.assert_close((points @ principal_turn(points[None])[0]).norm(dim=1), points.norm(dim=1))

@@ -36,7 +36,7 @@ def evaluate(
         data: A data folder or a benchmark's name. Its test split is scored, or all of it if it has no splits.
         json: Print one JSON object.
         report: Also write a page, such as report.html, with the scores and the worst cases.
-        robustness: Also score sparser, noisier, rotated, cropped and cluttered copies. It takes 37 passes.
+        robustness: Also score sparser, noisier, rotated, cropped, cluttered and one-sided copies. It takes 62 passes.
         category: The objects' category, for a segmenter that has them. By default the name of each one's folder.
         up: The files' up axis, if it differs from the training data's.
         label: The field, or column number, that holds each point's label, if it has no usual name.

@@ -73,6 +73,8 @@ def _describe_folder(report: Findings) -> Iterator[str]:
         release = f"the whole of {report['benchmark']}" if report["benchmark"] else "in an official layout, not whole"
         yield f"Release: {release}; {report['up'].upper()} up"
     yield f"Task: {report['task'] or 'none yet; see below'}"
+    if 2 * report["meshes"] > report["clouds"]:
+        yield "These are meshes, which show an object from all sides. For use on scans, train with --scanned."
     yield f"Splits: {_counts(report['splits'])}"
     if report["clouds"]:
         yield "Points: {min:,} to {max:,}, median {median:,.0f}".format(**report["points"])

@@ -31,7 +31,7 @@ def describe_scores(scores: Scores) -> None:
         show(f"Corrupted copies, {SCORE_TITLES[robustness['metric']]} from mild to severe:")
         for name, levels in robustness["corruptions"].items():
             show(f"  {'  '.join(f'{score:.3f}' for score in levels)}  {name.replace('_', ' ')}")
-        show(f"Mean {robustness['mean']:.3f}, against {robustness['clean']:.3f} uncorrupted")
+        show("Mean {mean:.3f} over ModelNet-C and {scan_mean:.3f} over scans, against {clean:.3f}".format(**robustness))
 
 
 def describe_run(card: ModelCard, folder: Path) -> None:

@@ -81,8 +81,10 @@ class Augmentation(Settings):
     """Classification: the share of steps in which a part of each cloud is replaced by another's."""
     slope: Annotated[float, Field(ge=0, le=5)] = 0.6
     """Scenes: half of the crops are laid over hills, which rise by up to this much in one."""
-    thinning: Annotated[float, Field(ge=1, le=1000)] = 4.0
-    """Scenes: some crops are made sparser, by up to this factor."""
+    thinning: Annotated[float, Field(ge=1, le=1000)] = 8.0
+    """Some clouds are made sparser, by up to this factor, and uneven. For scenes 4."""
+    scanned: bool = False
+    """Learn from whole shapes for use on scans: one side only, depth noise, some floor or wall, and cut-off parts."""
 
 
 class Recipe(Augmentation, Optimisation):

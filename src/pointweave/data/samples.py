@@ -61,6 +61,7 @@ class Sample:
     features: list[str]  # Those that the file has, used or not.
     fields: list[str]
     subset_size: int
+    is_mesh: bool
 
     @property
     def group(self) -> str | None:
@@ -157,6 +158,7 @@ class Store:
             "features": cloud.features,
             "fields": list(cloud.fields),
             "subset_size": len(subset),
+            "is_mesh": cloud.is_mesh,
             "warnings": [str(warning.message) for warning in caught],
         }
         tables = [torch.cat([subset, labels.codes[prepared.rows, None]], 1)]

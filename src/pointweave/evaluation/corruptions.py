@@ -1,9 +1,10 @@
-"""The seven corruptions of ModelNet-C (Ren et al. 2022), each at five levels, for clouds in the unit sphere.
+"""The seven corruptions of ModelNet-C (Ren et al. 2022) and five of scanning, at five levels, in the unit sphere.
 
 Each takes a view (N, channels), a severity from 0 to 1, and random numbers. It returns the changed view, and for each
 of its rows the row that it came from, or -1 if it is clutter. Counts that are defined for 1,024 points scale with N.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from pointweave.sampling.augmentation import deform
+from pointweave.sampling.scanning import Scan, scan
 
 LEVELS = 5
 Corrupted = tuple[Tensor, Tensor]
@@ -97,7 +99,49 @@ def add_patches(subject: Subject) -> Corrupted:
     return _cluttered(subject, subject.random.normal(subject.view[centres, :3].numpy(), spreads[:, None]), centres)
 
 
-CORRUPTIONS: dict[str, Callable[[Subject], Corrupted]] = {
-    corruption.__name__: corruption
-    for corruption in (scale, jitter, rotate, drop_anywhere, drop_patches, add_anywhere, add_patches)
-}
+def _scanned(subject: Subject, **changes: float) -> Corrupted:
+    heading = subject.random.uniform(0, 2 * math.pi)
+    usual = {
+        "heading": heading,
+        "elevation": math.radians(30),
+        "steepness": 3,
+        "floor": 0,
+        "wall": 0,
+        "cut": 0,
+        "noise": 0,
+    }
+    how = Scan(**{name: torch.tensor([float(value)]) for name, value in (usual | changes).items()})
+    generator = torch.Generator().manual_seed(int(subject.random.integers(2**62)))
+    size = len(subject.view)
+    [view], [weights] = scan(subject.view[None], torch.ones(1, size), how, subject.has_normals, generator)
+    rows = (torch.rand(len(weights), generator=generator) < weights).nonzero()[:, 0]
+    return view[rows], rows.where(rows < size, -1)
+
+
+def one_side(subject: Subject) -> Corrupted:
+    return _scanned(subject, elevation=math.radians(subject.between(50, 10)))
+
+
+def depth_noise(subject: Subject) -> Corrupted:
+    return _scanned(subject, noise=subject.between(0.005, 0.045))
+
+
+def floor(subject: Subject) -> Corrupted:
+    return _scanned(subject, floor=subject.between(0.1, 0.9))
+
+
+def wall(subject: Subject) -> Corrupted:
+    return _scanned(subject, wall=subject.between(0.1, 0.9))
+
+
+def cut_off(subject: Subject) -> Corrupted:
+    return _scanned(subject, cut=subject.between(0.1, 0.5))
+
+
+def _by_name(*corruptions: Callable[[Subject], Corrupted]) -> dict[str, Callable[[Subject], Corrupted]]:
+    return {corruption.__name__: corruption for corruption in corruptions}
+
+
+MODELNET_C = _by_name(scale, jitter, rotate, drop_anywhere, drop_patches, add_anywhere, add_patches)
+SCANS = _by_name(one_side, depth_noise, floor, wall, cut_off)
+CORRUPTIONS = MODELNET_C | SCANS

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from pointweave.config.terms import Scores
-from pointweave.evaluation.corruptions import CORRUPTIONS, LEVELS, Subject
+from pointweave.evaluation.corruptions import CORRUPTIONS, LEVELS, MODELNET_C, SCANS, Subject
 from pointweave.evaluation.scoring import Example, tally_example
 from pointweave.inference.predictor import Predictor
 from pointweave.sampling.objects import Placed
@@ -18,7 +18,10 @@ _KINDS = [_CLEAN, *((name, level) for name in CORRUPTIONS for level in range(LEV
 
 
 class Robustness:
-    """What is corrupted is one view of a cloud, as thinning a dense scan would leave the network as many points."""
+    """ModelNet-C corrupts one view of a cloud, as thinning a dense one would leave the network as many points.
+
+    A scan is taken of the whole subset.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self._predictor = predictor
@@ -35,12 +38,19 @@ class Robustness:
         figures = {kind: task.score(tallies)[task.headlines[0]] for kind, tallies in self._tallies.items()}
         clean = figures.pop(_CLEAN)
         levels = {name: [figures[name, level] for level in range(LEVELS)] for name in CORRUPTIONS}
-        return {"metric": task.headlines[0], "clean": clean, "mean": fmean(figures.values()), "corruptions": levels}
+        mean, scan_mean = (fmean(fmean(levels[name]) for name in names) for names in (MODELNET_C, SCANS))
+        return {
+            "metric": task.headlines[0],
+            "clean": clean,
+            "mean": mean,
+            "scan_mean": scan_mean,
+            "corruptions": levels,
+        }
 
     def _corrupted(self, clean: Example, name: str, level: int) -> Example:
         """Rid of strays, centred and scaled again, as a file of these points would be."""
         settings = self._predictor.settings
-        view = clean.subset[: settings.points]
+        view = clean.subset if name in SCANS else clean.subset[: settings.points]
         origins = torch.arange(len(view))
         if name in CORRUPTIONS:
             view, origins = CORRUPTIONS[name](Subject(view, level, "normals" in settings.features, self._random))

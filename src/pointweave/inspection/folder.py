@@ -65,6 +65,7 @@ def inspect_folder(root: Path, label: str | None, asked: TaskName | None, progre
         "benchmark": dataset.benchmark,
         "up": dataset.up,
         "files": len(files),
+        "meshes": sum(sample.is_mesh for sample in samples),
         "formats": Counter(path.suffix.lower() for path in files),
         **_summary(samples),
         "features": Counter(name for sample in samples for name in sample.features),

@@ -17,7 +17,7 @@ def deform(views: Tensor, stretch: Tensor, rotations: Tensor | None, has_normals
     return views if rotations is None else turn(views, rotations, has_normals)
 
 
-def _rotations(count: int, recipe: Resolved, device: torch.device) -> Tensor:
+def random_rotations(count: int, recipe: Resolved, device: torch.device) -> Tensor:
     """(count, 3, 3), built from an X axis and a Z axis that are drawn evenly, or evenly among the coordinate axes."""
     axes = torch.eye(3, device=device)
     square = torch.rand(count, 1, device=device) < recipe.right_angles
@@ -35,7 +35,7 @@ def augment(views: Tensor, recipe: Resolved, has_normals: bool) -> Tensor:
     """Stretch, turn, shift and jitter upright views (B, N, channels)."""
     count = len(views)
     most = recipe.stretch
-    rotations = None if recipe.rotation == "none" else _rotations(count, recipe, views.device)
+    rotations = None if recipe.rotation == "none" else random_rotations(count, recipe, views.device)
     views = deform(views, views.new_empty(count, 1, 3).uniform_(1 / most, most), rotations, has_normals)
     shift = views.new_empty(count, 1, 3).uniform_(-recipe.shift, recipe.shift)
     views[..., :3] += shift + recipe.jitter * torch.randn_like(views[..., :3])

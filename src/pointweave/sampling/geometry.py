@@ -26,14 +26,15 @@ def _leading_projection(matrices: Tensor, squarings: int) -> Tensor:
     return matrices
 
 
-def estimate_normals(points: Tensor) -> Tensor:
-    """For a subset's points (P, 3): each one's direction of least spread, facing the way that the surface bulges."""
-    near = ops.take(points[None], ops.knn(points[None], points[None], _BULGE))[0]
+def estimate_normals(points: Tensor, lengths: Tensor | None = None) -> Tensor:
+    """For centred points (B, P, 3): each one's direction of least spread, facing the way that the surface bulges."""
+    near = ops.take(points, ops.knn(points, points, _BULGE, lengths=lengths)).flatten(0, 1)
     patch = near[:, :_PLANE] - near[:, :_PLANE].mean(1, keepdim=True)
-    spread = _unit_trace(patch.mT @ patch) + 1e-3 * torch.eye(3)
-    adjugate = torch.linalg.cross(spread[:, [1, 2, 0]], spread[:, [2, 0, 1]])  # It ranks the eigenvectors in reverse.
-    outward = points - near.mean(1) + _OUTWARD * points
-    return F.normalize((_leading_projection(adjugate, 4) * outward[:, None]).sum(-1), eps=_UNSURE)
+    spread = _unit_trace(patch.mT @ patch) + 1e-3 * torch.eye(3, device=points.device)
+    adjugate = torch.linalg.cross(spread.roll(-1, 1), spread.roll(1, 1))  # It ranks the eigenvectors in reverse.
+    rows = points.flatten(0, 1)
+    outward = rows - near.mean(1) + _OUTWARD * rows
+    return F.normalize((_leading_projection(adjugate, 4) * outward[:, None]).sum(-1), eps=_UNSURE).view_as(points)
 
 
 def turn(views: Tensor, rotations: Tensor, has_normals: bool) -> Tensor:

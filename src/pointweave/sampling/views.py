@@ -20,7 +20,7 @@ def with_normals(subset: Tensor, settings: Preprocessing) -> Tensor:
     """Estimated normals, if the model takes them, show its network detail that a sparser view has lost."""
     if not settings.estimate_normals:
         return subset
-    return torch.cat([subset[:, :3], estimate_normals(subset[:, :3]), subset[:, 3:]], 1)
+    return torch.cat([subset[:, :3], estimate_normals(subset[None, :, :3])[0], subset[:, 3:]], 1)
 
 
 def to_model_units(views: Tensor, radii: Tensor, settings: Preprocessing) -> Tensor:

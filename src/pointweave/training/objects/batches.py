@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from pointweave.data.samples import Sample
 from pointweave.inference.devices import free_memory, seed_device
 from pointweave.sampling.augmentation import augment, mix
+from pointweave.sampling.imitation import draw_views
 from pointweave.sampling.views import to_model_units, with_normals
 from pointweave.training.plan import Batch
 
@@ -57,14 +58,11 @@ class Batches:
             subsets = _Subsets(*(None if values is None else values[members] for values in self._held))  # type: ignore[arg-type]
         else:
             subsets = self._fetch([plan.training[i] for i in members.tolist()])
-        rows = self._random_rows(subsets.sizes, points)
-        views = augment(
-            subsets.points.take_along_dim(rows[..., None], 1), plan.recipe, plan.card.preprocessing.has_normals
-        )
+        settings = plan.card.preprocessing
+        views, rows, scales, _ = draw_views(subsets.points, subsets.sizes, points, plan.recipe, settings)
+        views = augment(views, plan.recipe, settings.has_normals)
         foreign = int(random.integers(points // 2)) if random.random() < plan.recipe.mix else 0
-        clouds = to_model_units(
-            mix(views, points - foreign) if foreign else views, subsets.radii, plan.card.preprocessing
-        )
+        clouds = to_model_units(mix(views, points - foreign) if foreign else views, subsets.radii * scales, settings)
         share = clouds.new_full((), foreign / points)
         return Batch(clouds, plan.task.sampler.targets_at(subsets.targets, rows), subsets.categories, share)
 
@@ -74,13 +72,6 @@ class Batches:
         if plan.recipe.compile and plan.device.type == "cuda":  # A few come twice, so that one size is compiled.
             order = np.resize(order, len(order) + -len(order) % plan.steps_per_epoch)
         return torch.from_numpy(order).to(plan.device if self._held else "cpu").tensor_split(plan.steps_per_epoch)
-
-    def _random_rows(self, sizes: Tensor, points: int) -> Tensor:
-        """A short subset is repeated evenly."""
-        keys = torch.rand(len(sizes), self._length, device=sizes.device)
-        padding = torch.arange(self._length, device=sizes.device) >= sizes[:, None]
-        shuffled = keys.masked_fill(padding, 2).topk(min(points, self._length), largest=False).indices
-        return shuffled.gather(1, torch.arange(points, device=sizes.device) % sizes[:, None])
 
     def _fetch(self, samples: list[Sample]) -> _Subsets:
         task, device = self._plan.task, self._plan.device

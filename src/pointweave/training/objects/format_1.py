@@ -20,7 +20,7 @@ from pointweave.training.state import Progress
 def with_new_fields(fields: dict[str, Any], saved_at: float) -> dict[str, Any]:
     """A state's record, with what it lacks set so that the run goes on with the same classes and subsets."""
     ids = {"las_classes": [LAS_UNCLASSIFIED, *LAS_NOISE], "aliases": {}}
-    recipe = fields["recipe"] | {"detail": False}
+    recipe = fields["recipe"] | {"detail": False, "thinning": 1.0}
     return fields | {"format_version": 1, "recipe": recipe, "label_ids": ids, "saved_at": saved_at}
 
 

@@ -30,6 +30,7 @@ from pointweave.training.scenes.validation import validate
 from pointweave.training.state import Progress
 
 _WORK, _MOST_EPOCHS, _FINE_TUNING = 36e6, 300, 0.3
+_OWN_DEFAULTS = {"label_smoothing": 0.0, "learning_rate": 8e-3, "fixed_norms": 0.3, "thinning": 4.0}
 _MEASURED_FILES = 8
 _FEWEST_STEPS, _MOST_STEPS = 4, 100  # In an epoch.
 _CLASS_1 = {
@@ -143,7 +144,9 @@ def make_plan(
 
 
 def _filled(asked: Recipe, device: torch.device) -> Recipe:
-    asked = asked.changed(**{"label_smoothing": 0.0, "learning_rate": 8e-3, "fixed_norms": 0.3} | asked.given())
+    if asked.scanned:
+        raise PointweaveError("--scanned is for single objects; a scene is learnt from scans as they are")
+    asked = asked.changed(**_OWN_DEFAULTS | asked.given())
     if asked.model == "ctnet" and not asked.init and "branches" not in asked.network_options:
         asked = asked.changed(branches="convolution")  # In equal time, it learns more than the whole CT-block.
     return asked.filled(batch_size=3, dropout=0.0, growth=1, stretch=1.15, precision=training_precision(device))

@@ -1,0 +1,64 @@
+"""Random views of whole subsets. Some imitate a sparse file of the same shape, or a scan of it."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from pointweave import ops
+from pointweave.config import Preprocessing, Resolved
+from pointweave.sampling.augmentation import random_rotations
+from pointweave.sampling.density import draw_rows, thinned_counts, uneven_weights
+from pointweave.sampling.geometry import estimate_normals, turn
+from pointweave.sampling.scanning import Scan, scan
+
+_SCANNED, _THINNED = 0.75, 0.4  # Shares of the clouds.
+
+
+class Views(NamedTuple):
+    views: Tensor  # (B, points, channels)
+    rows: Tensor  # (B, points): where in its subset each comes from, or -1 for floor and wall
+    scales: Tensor  # (B,): each one's radius, over its subset's
+    sizes: Tensor  # (B,): how many of each one's first rows are distinct
+
+
+def draw_views(subsets: Tensor, sizes: Tensor, points: int, recipe: Resolved, settings: Preprocessing) -> Views:
+    """From padded `subsets` (B, N, channels), of which so many rows `sizes` (B,) are real."""
+    count, length = subsets.shape[:2]
+    weights = (torch.arange(length, device=sizes.device) < sizes[:, None]).float()
+    most = torch.full_like(sizes, points)
+    is_changed = torch.zeros_like(sizes, dtype=torch.bool)
+
+    def chance(share: float) -> Tensor:
+        return torch.rand(count, device=sizes.device) < share
+
+    if recipe.scanned:
+        is_changed = chance(_SCANNED)
+        if recipe.rotation == "any":  # It may then lie on any side.
+            subsets = turn(subsets, random_rotations(count, recipe, sizes.device), settings.has_normals)
+        scans, seen = scan(subsets, weights, Scan.at_random(count, sizes.device), settings.has_normals)
+        subsets = scans.where(is_changed[:, None, None], F.pad(subsets, (0, 0, 0, length)))
+        weights = seen.where(is_changed[:, None], F.pad(weights, (0, length)))
+    if recipe.thinning > 1:
+        is_thinned = chance(_THINNED) & (~is_changed | chance(0.5))  # Little is left of a shape that gets both.
+        most = thinned_counts(sizes.clamp_max(settings.points), recipe.thinning).where(is_thinned, most)
+        weights = weights * uneven_weights(subsets[..., :3]).where(is_thinned[:, None], 1)
+        is_changed |= is_thinned
+    rows, sizes = draw_rows(weights, most, points)
+    views = ops.take(subsets, rows)
+    scales = torch.ones(count, device=sizes.device)
+    if recipe.scanned or recipe.thinning > 1:
+        afresh, radii = _as_own_subsets(views, sizes, settings)
+        views, scales = afresh.where(is_changed[:, None, None], views), radii.where(is_changed, 1)
+    return Views(views, rows.where(rows < length, -1), scales, sizes)
+
+
+def _as_own_subsets(views: Tensor, sizes: Tensor, settings: Preprocessing) -> tuple[Tensor, Tensor]:
+    """Centred and scaled, and with normals from their own points alone. Also gives the radii that they had."""
+    points = views[..., :3] - views[..., :3].mean(1, keepdim=True)
+    radii = points.norm(dim=-1).amax(1).clamp_min(1e-6)
+    vectors = [points / radii[:, None, None]]
+    if settings.estimate_normals:
+        vectors.append(estimate_normals(vectors[0], sizes))
+    return torch.cat([*vectors, views[..., 3 * len(vectors) :]], -1), radii
