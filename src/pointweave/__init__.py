@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pointweave.model import Model, load
     from pointweave.models import create_model, register_model
     from pointweave.report.showing import show
+    from pointweave.suggestion import suggest
     from pointweave.training import train
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "read",
     "register_model",
     "show",
+    "suggest",
     "train",
 ]
 
@@ -40,6 +42,7 @@ _HOMES = {
     "Model": "model",
     "load": "model",
     "train": "training",
+    "suggest": "suggestion",
 }
 
 

@@ -18,6 +18,7 @@ from pointweave.cli.inspect import inspect
 from pointweave.cli.predict import predict
 from pointweave.cli.reproduce import reproduce
 from pointweave.cli.show import show
+from pointweave.cli.suggest import suggest
 from pointweave.cli.train import train
 from pointweave.config.settings import explain
 from pointweave.config.terms import UPRIGHT
@@ -35,6 +36,7 @@ app = App(
 _COMMANDS: dict[str, Callable[..., int | None]] = {
     "demo": demo,
     "inspect": inspect,
+    "suggest": suggest,
     "train": train,
     "compare": compare,
     "eval": evaluate,
