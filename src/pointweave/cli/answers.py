@@ -53,7 +53,8 @@ def of_objects(
 
     def answer(file: Path, result: Any) -> Answer:
         if isinstance(result, ClassPrediction):
-            return Answer(_record_of(result), f"{result.label} ({result.confidence:.2f})", result.case)
+            text = f"{result.label} ({result.confidence:.2f}){', but unfamiliar' if result.unfamiliar else ''}"
+            return Answer(_record_of(result), text, result.case)
         with outputs.claim(file) as output:
             result.save(output, colour=colour)
         if not isinstance(result, ObjectsPrediction):
@@ -73,7 +74,7 @@ def of_objects(
 
 
 def _record_of(result: ClassPrediction) -> Record:
-    return {"label": result.label, "confidence": result.confidence}
+    return {"label": result.label, "confidence": result.confidence, "unfamiliar": result.unfamiliar}
 
 
 def _record_of_object(one: FoundObject) -> Record:

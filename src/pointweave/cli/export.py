@@ -5,15 +5,16 @@ from pathlib import Path
 from pointweave import terminal
 
 
-def export(model: Path, file: Path, /, *, overwrite: bool = False) -> None:
+def export(model: Path, file: Path, /, *, overwrite: bool = False, unfamiliar: bool = False) -> None:
     """Write a model as one ONNX file, which takes raw points and needs no Python, and check it against predict.
 
     Args:
         model: A run folder, a model file, or the name of shipped weights.
         file: The .onnx file to write.
         overwrite: Replace that file if it exists.
+        unfamiliar: Give a classifier's file a second output, which flags clouds unlike all that it learnt.
     """
     from pointweave.model import load
 
-    terminal.say(load(model, device="cpu").export(file, overwrite=overwrite))
+    terminal.say(load(model, device="cpu").export(file, overwrite=overwrite, unfamiliar=unfamiliar))
     terminal.show(file)

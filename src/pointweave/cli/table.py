@@ -8,7 +8,7 @@ from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
 from pointweave.io.dialect import escaped
 
-_COLUMNS = "file id label confidence points x y z size_x size_y size_z output error".split()  # noqa: SIM905
+_COLUMNS = "file id label confidence unfamiliar points x y z size_x size_y size_z output error".split()  # noqa: SIM905
 _OUR_HEADER = re.compile(f"file(,({'|'.join(_COLUMNS)}))*\\s*")
 
 
@@ -29,14 +29,19 @@ class AnswerTable:
 
     def write(self) -> None:
         columns = [name for name in _COLUMNS if any(name in row for row in self.rows)]
-        lines = [columns, *([_cell(row.get(name, "")) for name in columns] for row in self.rows)]
+        lines = [columns, *([_cell(row.get(name)) for name in columns] for row in self.rows)]
         text = "".join(",".join(cells) + "\n" for cells in lines)
         with blaming(self._path), atomic_path(self._path) as temporary:
             # Excel takes a file for UTF-8 only if it starts with the byte-order mark.
             temporary.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", "backslashreplace")
 
 
-def _cell(value: str | float) -> str:
-    return (
-        escaped(value, ",") if isinstance(value, str) else f"{value:.12g}" if isinstance(value, float) else str(value)
-    )
+def _cell(value: str | float | None) -> str:
+    match value:
+        case None:
+            return ""
+        case str():
+            return escaped(value, ",")
+        case float():
+            return f"{value:.12g}"
+    return str(value).lower()  # As JSON spells true and false.

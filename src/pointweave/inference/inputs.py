@@ -3,7 +3,7 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -69,9 +69,12 @@ def predict_each(
             except PointweaveError as error:
                 failures.append((source, error))
 
-    for one, probabilities in predictor.run(inputs()):
+    for batch in predictor.batches(inputs()):
         yield from failures
         failures.clear()
-        numbers, confidence = task.sampler.most_likely(probabilities, one.subset, one.placed)
-        yield one.source, task.result(numbers, confidence, probabilities, one.cloud, make_case(one, probabilities))
+        scores = predictor.strangeness([one.subset for one in batch], torch.tensor([one.radius for one in batch]))
+        for place, (one, probabilities) in enumerate(zip(batch, predictor.answer(batch), strict=True)):
+            numbers, confidence = task.sampler.most_likely(probabilities, one.subset, one.placed)
+            case = replace(make_case(one, probabilities), strangeness=None if scores is None else float(scores[place]))
+            yield one.source, task.result(numbers, confidence, probabilities, one.cloud, case)
     yield from failures

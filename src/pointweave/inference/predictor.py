@@ -9,16 +9,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pointweave.config import ModelCard, Preprocessing
+from pointweave.config import Preprocessing
 from pointweave.errors import PointweaveError
 from pointweave.inference.devices import autocast, explaining_memory
 from pointweave.models import Network
+from pointweave.models.checkpoint import Checkpoint
+from pointweave.models.familiarity import Familiarity
 from pointweave.models.network import Embedding, logits_of
 from pointweave.report.records import Case
 from pointweave.sampling.augmentation import deform
+from pointweave.sampling.descriptors import DESCRIBED_POINTS, describe
 from pointweave.sampling.objects import Placed
 from pointweave.sampling.views import to_model_units, view_rows, with_normals
 from pointweave.tasks import TASKS, ObjectTask
+from pointweave.tracing import count_of
 
 _BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
 _HELD_POINTS = 1_000_000  # Whole clouds wait beside their subsets, so large ones do not wait for company.
@@ -50,12 +54,14 @@ class Predictor:
     settings: Preprocessing
     precision: str = "fp32"
     temperature: float = 1.0
+    familiarity: Familiarity | None = None
     votes: int = 1  # Each after the first sees other points of the subset, a little stretched.
     multi_scale: bool = False
 
     @classmethod
-    def of(cls, card: ModelCard, network: nn.Module, precision: str = "fp32") -> Self:
-        return cls(network, TASKS[card.task](card.vocabulary), card.preprocessing, precision, card.temperature)
+    def of(cls, checkpoint: Checkpoint, precision: str = "fp32") -> Self:
+        card, task = checkpoint.card, TASKS[checkpoint.card.task](checkpoint.card.vocabulary)
+        return cls(checkpoint.network, task, card.preprocessing, precision, card.temperature, checkpoint.familiarity)
 
     def __post_init__(self) -> None:
         check_votes(self.votes)
@@ -64,15 +70,36 @@ class Predictor:
 
     def run[Q: Query](self, queries: Iterable[Q]) -> Iterator[tuple[Q, Tensor]]:
         """Each query, in order, with its probabilities: (classes,), or (subset, classes) from a segmenter."""
+        for batch in self.batches(queries):
+            yield from zip(batch, self.answer(batch), strict=True)
+
+    def batches[Q: Query](self, queries: Iterable[Q]) -> Iterator[list[Q]]:
         waiting: list[Q] = []
         for query in queries:
             waiting.append(query)
             points = sum(map(self._view_count, waiting)) * self.settings.points
             if points >= _BATCH_POINTS or sum(query.placed.row_count for query in waiting) >= _HELD_POINTS:
-                yield from zip(waiting, self._answer(waiting), strict=True)
+                yield waiting
                 waiting = []
         if waiting:
-            yield from zip(waiting, self._answer(waiting), strict=True)
+            yield waiting
+
+    def answer(self, queries: Sequence[Query]) -> list[Tensor]:
+        queries = [replace(query, subset=with_normals(query.subset, self.settings)) for query in queries]
+        passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
+        totals = self._pass(queries, *passes[0])
+        for vote, scale in passes[1:]:
+            totals = list(map(torch.add, totals, self._pass(queries, vote, scale)))
+        return [total.div_(len(passes)) for total in totals]
+
+    def strangeness(self, subsets: Sequence[Tensor], radii: Tensor) -> Tensor | None:
+        """Of each cloud, if the model has a threshold. Over 1 is unfamiliar."""
+        if self.familiarity is None:
+            return None
+        sizes = [count_of(subset) for subset in subsets]
+        views = torch.cat([own[view_rows(size, DESCRIBED_POINTS)] for own, size in zip(subsets, sizes, strict=True)])
+        distinct = torch.stack(sizes).clamp_max(DESCRIBED_POINTS)
+        return self.familiarity.strangeness(describe(views, distinct, radii, self.settings))
 
     def embed(self, query: Query, count: int) -> Embedding:
         """The features (D,) of the subset's first view, and those (n, D') of the rows in its first `count` views."""
@@ -102,14 +129,6 @@ class Predictor:
 
     def _clouds(self, views: Tensor, radii: Tensor) -> Tensor:
         return to_model_units(views, radii, self.settings).to(self._device)
-
-    def _answer(self, queries: Sequence[Query]) -> list[Tensor]:
-        queries = [replace(query, subset=with_normals(query.subset, self.settings)) for query in queries]
-        passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]
-        totals = self._pass(queries, *passes[0])
-        for vote, scale in passes[1:]:
-            totals = list(map(torch.add, totals, self._pass(queries, vote, scale)))
-        return [total.div_(len(passes)) for total in totals]
 
     def _pass(self, queries: Sequence[Query], vote: int, scale: float) -> list[Tensor]:
         by_query = [self._views(query, vote) for query in queries]

@@ -186,8 +186,11 @@ class Model(ABC):
         write_checkpoint(self._checkpoint, Path(path), half=half)
 
     @abstractmethod
-    def export(self, path: PathLike, *, overwrite: bool = False) -> Agreement:
-        """Write one ONNX file that does all that `predict` does, and return how closely the two were found to agree."""
+    def export(self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False) -> Agreement:
+        """Write one ONNX file that does all that `predict` does, and return how closely the two were found to agree.
+
+        `unfamiliar` gives a classifier's file a second output of that name.
+        """
 
     @abstractmethod
     def scored(

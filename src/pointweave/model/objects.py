@@ -26,10 +26,15 @@ from pointweave.tasks.results import Prediction
 class ObjectModel(Model):
     def __init__(self, checkpoint: Checkpoint, precision: str = "fp32") -> None:
         super().__init__(checkpoint, precision)
-        self._predictor = Predictor.of(self.card, self.network, precision)
+        self._predictor = Predictor.of(checkpoint, precision)
 
-    def export(self, path: PathLike, *, overwrite: bool = False) -> Agreement:
-        return export(self._checkpoint, Path(path), overwrite=overwrite)
+    def export(self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False) -> Agreement:
+        if unfamiliar and not self._checkpoint.familiarity:
+            raise PointweaveError(
+                "--unfamiliar needs a classifier that has a threshold; train one with validation data"
+            )
+        checkpoint = self._checkpoint if unfamiliar else replace(self._checkpoint, familiarity=None)
+        return export(checkpoint, Path(path), overwrite=overwrite)
 
     def scored(
         self,

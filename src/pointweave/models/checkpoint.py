@@ -17,10 +17,12 @@ from pointweave.config.shipped import shipped_models
 from pointweave.config.terms import FORMAT_VERSION, LAS_NOISE, LAS_UNCLASSIFIED, MODEL_FILE, STATE_FILE
 from pointweave.errors import PointweaveError, blaming
 from pointweave.io.atomic import atomic_path
+from pointweave.models.familiarity import Familiarity
 from pointweave.models.registry import check_known, create_model
 
 CARD, PROGRESS = "pointweave", "progress"  # The metadata of a model file, and the record in a run's state.
 _WEIGHTS, _TRAINED, _VALIDATED = "network.", "fingerprints.train", "fingerprints.val"
+_FAMILIARITY = "familiarity."
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Checkpoint:
     network: nn.Module
     trained_on: np.ndarray  # Fingerprints.
     validated_on: np.ndarray
+    familiarity: Familiarity | None = None
 
 
 def build_network(card: ModelCard) -> nn.Module:
@@ -62,6 +65,8 @@ def write_checkpoint(checkpoint: Checkpoint, path: Path, *, half: bool = False) 
         for name, value in checkpoint.network.state_dict().items()
     }
     tensors |= {_TRAINED: torch.tensor(checkpoint.trained_on), _VALIDATED: torch.tensor(checkpoint.validated_on)}
+    if checkpoint.familiarity:
+        tensors |= {_FAMILIARITY + name: storable(value) for name, value in checkpoint.familiarity.tensors().items()}
     fields = checkpoint.card.model_dump() | {"checksum": checksum_of(tensors)}
     content = safetensors.torch.save(tensors, {CARD: json.dumps(fields)})
     with blaming(path), atomic_path(path) as temporary:
@@ -95,10 +100,16 @@ def read_checkpoint(source: str | Path) -> Checkpoint:
     try:
         trained_on = tensors.pop(_TRAINED).numpy().copy()
         validated_on = tensors.pop(_VALIDATED).numpy().copy()
+        own = {
+            name.removeprefix(_FAMILIARITY): tensors.pop(name)
+            for name in list(tensors)
+            if name.startswith(_FAMILIARITY)
+        }
+        familiarity = Familiarity.from_tensors(own) if own else None
         network.load_state_dict({name.removeprefix(_WEIGHTS): value for name, value in tensors.items()})
     except (KeyError, RuntimeError) as error:
         raise PointweaveError(f"{path}: is damaged: its tensors do not fit a {card.network}") from error
-    return Checkpoint(card, network.eval(), trained_on, validated_on)
+    return Checkpoint(card, network.eval(), trained_on, validated_on, familiarity)
 
 
 def _from_format_1(card: ModelCard, path: Path) -> ModelCard:

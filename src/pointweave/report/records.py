@@ -37,6 +37,11 @@ class Case:
     coordinates: np.ndarray | None = None  # (n, 3), as the file has them
     size: int = 0  # How many points the whole cloud has, where that is known.
     weights: np.ndarray | None = None  # (n,): how many of those each point stands for
+    strangeness: float | None = None
+
+    @property
+    def unfamiliar(self) -> bool | None:
+        return None if self.strangeness is None else self.strangeness > 1
 
     @classmethod
     def of_scene(
@@ -89,6 +94,7 @@ class FileRow:
     truth: str | None = None
     answer: str | None = None
     confidence: float | None = None
+    unfamiliar: bool | None = None
     miou: float | None = field(default=None, metadata={"heading": "mIoU"})
     output: str | None = None
     problem: str | None = None
@@ -96,7 +102,7 @@ class FileRow:
 
     @classmethod
     def of(cls, case: Case, names: Sequence[str], pairs: Pairs | None = None) -> Self:
-        row = cls(case.name, confidence=case.confidence, pairs=pairs or {})
+        row = cls(case.name, confidence=case.confidence, unfamiliar=case.unfamiliar, pairs=pairs or {})
         if np.ndim(case.predicted):
             return replace(row, answer=_shares(case, names), miou=case.score)
         truth = None if case.truth is None else names[int(case.truth)]

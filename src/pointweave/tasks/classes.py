@@ -23,6 +23,8 @@ class ClassPrediction(Prediction):
     label: str
     confidence: float
     probabilities: np.ndarray  # In the order of `model.classes`.
+    unfamiliar: bool | None  # Whether it is unlike all that the model has learnt. None if it has no threshold.
+    strangeness: float | None  # How unlike: over 1 is unfamiliar.
 
 
 class Classification(ObjectTask):
@@ -42,7 +44,8 @@ class Classification(ObjectTask):
         self, numbers: Tensor, confidence: Tensor, probabilities: Tensor, cloud: Cloud, case: Case
     ) -> Prediction:
         names = self.vocabulary.names
-        return ClassPrediction(names[numbers], float(confidence), probabilities.numpy(), case=case, classes=names)
+        answer = names[numbers], float(confidence), probabilities.numpy()
+        return ClassPrediction(*answer, case.unfamiliar, case.strangeness, case=case, classes=names)
 
     def cloud_score(self, tally: metrics.Tally, probabilities: Tensor, truth: Tensor) -> float:
         return float(probabilities[truth])

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Callable
+from functools import cache
 from statistics import fmean
 
 import torch
 
+from pointweave.config import ModelCard
 from pointweave.config.terms import Scores
 from pointweave.errors import PointweaveError
 from pointweave.models.checkpoint import Checkpoint
@@ -39,6 +41,7 @@ class Loop:
         self._run, self._learner, self._progress = run, learner, progress
         self._start = progress.model_copy(update={"history": []})
         self._batches = plan.batches(processes.rank, processes.size)
+        self._familiarity = cache(plan.familiarity)
         self._loss = torch.tensor(progress.loss, device=plan.device)
         self._signal = 0
         self._save_at = time.monotonic() + _SAVING_INTERVAL
@@ -107,7 +110,10 @@ class Loop:
         bar = self._progress.best or (0, 0)
         if is_best := (points, fmean(headlines.values() or [0])) >= bar:  # More points always win.
             card = plan.card.changed(temperature=temperature, scores={"epoch": epoch, "validation": scores})
-            checkpoint = Checkpoint(card, network, *plan.fingerprints())
-            self._processes.by_leader(lambda: self._run.save_model(checkpoint, self._start))
+            self._processes.by_leader(lambda: self._save_model(card))
             self._progress.best = max(bar, (points, lower_bound(scores, plan.task)))
         return headlines, is_best
+
+    def _save_model(self, card: ModelCard) -> None:
+        checkpoint = Checkpoint(card, self._learner.result, *self._plan.fingerprints(), self._familiarity())
+        self._run.save_model(checkpoint, self._start)

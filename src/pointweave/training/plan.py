@@ -15,6 +15,7 @@ from pointweave.config.terms import Scores
 from pointweave.data.dataset import Dataset
 from pointweave.models import transfer
 from pointweave.models.checkpoint import Checkpoint, build_network, checksum_of
+from pointweave.models.familiarity import Familiarity
 from pointweave.report.records import Case, FileRow
 from pointweave.tasks import Task
 from pointweave.training.processes import Processes
@@ -81,6 +82,10 @@ class Plan(ABC):
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    def familiarity(self) -> Familiarity | None:
+        """Of a classifier. It follows from the data alone."""
+        return None
 
     @property
     def steps(self) -> int:

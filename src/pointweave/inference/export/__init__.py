@@ -32,7 +32,7 @@ def export(checkpoint: Checkpoint, path: Path, *, overwrite: bool = False) -> Ag
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
             graph = _build_here(checkpoint) if module_of(checkpoint.card.network) else _build_apart(checkpoint)
-            agreement = check_graph(graph, Predictor.of(checkpoint.card, checkpoint.network))
+            agreement = check_graph(graph, Predictor.of(checkpoint))
             temporary.write_bytes(graph)
             _check_free(path, overwrite)  # One may have appeared meanwhile.
     return agreement

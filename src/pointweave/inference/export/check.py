@@ -15,7 +15,7 @@ from pointweave.config import Preprocessing
 from pointweave.config.terms import FEATURE_WIDTHS
 from pointweave.data.shapes import OBJECTS, make_shape
 from pointweave.errors import blaming
-from pointweave.inference.inputs import open_input
+from pointweave.inference.inputs import Input, open_input
 from pointweave.inference.predictor import Predictor
 from pointweave.io import Cloud
 from pointweave.sampling.objects import to_points
@@ -61,25 +61,31 @@ def check_graph(graph: bytes, predictor: Predictor) -> Agreement:
         inputs: dict[str, Any] = {"points": batch} | ({"category": categories} if predictor.task.categories else {})
         fault = f"the export is wrong for clouds of {batch.shape[1]:,} points, so it was not written"
         with blaming(fault, Exception):
-            found = session.run(None, inputs)[0]
+            found, *flags = session.run(None, inputs)
         wanted = np.stack([predicted(predictor, *pair) for pair in zip(batch, categories.tolist(), strict=True)])
         with blaming(fault, ValueError):
             medians.append(_compare(found, wanted))
+            if flags:
+                _compare_flags(flags[0], [_open(predictor, rows, 0) for rows in batch], predictor)
         same.append((found.argmax(-1) == wanted.argmax(-1)).ravel())
         sizes += [batch.shape[1]] * len(batch)
     return Agreement(len(sizes), sorted(set(sizes)), float(np.concatenate(same).mean()), max(medians))
 
 
-def predicted(predictor: Predictor, rows: np.ndarray, category: int) -> np.ndarray:
-    """The probabilities behind `predict`'s answer for one cloud of the graph's input, in the form of its output."""
+def _open(predictor: Predictor, rows: np.ndarray, category: int) -> Input:
     names, categories = predictor.settings.features, predictor.task.categories
     points, *features = np.split(rows, np.cumsum([3, *map(FEATURE_WIDTHS.__getitem__, names)])[:-1], 1)
     columns: dict[str, Any] = dict(zip(names, features, strict=True))
-    one = open_input(Cloud(points, **columns), predictor, categories[category] if categories else None)
+    return open_input(Cloud(points, **columns), predictor, categories[category] if categories else None)
+
+
+def predicted(predictor: Predictor, rows: np.ndarray, category: int) -> np.ndarray:
+    """The probabilities behind `predict`'s answer for one cloud of the graph's input, in the form of its output."""
+    one = _open(predictor, rows, category)
     [(_, probabilities)] = predictor.run([one])
     if not predictor.task.per_point:
         return probabilities.numpy()
-    answer = torch.zeros(len(points), probabilities.shape[1])
+    answer = torch.zeros(len(rows), probabilities.shape[1])
     for some, values in to_points(probabilities, one.subset, one.placed):
         answer[some] = values
     return answer.numpy()
@@ -97,6 +103,12 @@ def _compare(found: np.ndarray, wanted: np.ndarray) -> float:
     if (changed := (behind > _CLEAR_LEAD).mean()) > _CHANGED_SHARE:
         raise ValueError(f"{changed:.0%} of its labels differ from predict's")
     return error
+
+
+def _compare_flags(found: np.ndarray, inputs: list[Input], predictor: Predictor) -> None:
+    scores = np.asarray(predictor.strangeness([one.subset for one in inputs], torch.tensor([x.radius for x in inputs])))
+    if ((found != (scores > 1)) & (np.abs(scores - 1) > _CLEAR_LEAD)).any():
+        raise ValueError("it calls other clouds unfamiliar than predict does")
 
 
 def _batches(settings: Preprocessing) -> Iterator[np.ndarray]:

@@ -15,7 +15,7 @@ from onnxscript import opset18
 from torch import Tensor, nn
 
 from pointweave.config import ModelCard
-from pointweave.inference.export.stages import DrawSubset, Interpolate, Normals, RunView
+from pointweave.inference.export.stages import DrawSubset, Interpolate, Normals, RunView, Unfamiliar
 from pointweave.inference.predictor import Predictor
 from pointweave.models.checkpoint import Checkpoint, read_checkpoint
 from pointweave.sampling.views import with_normals
@@ -26,17 +26,18 @@ _OPSET, _IR_VERSION = op.version, 8
 # In ONNX's text form. Clouds go one at a time, as each has its own number of usable points, and so of views.
 _CLOUDS = """
 <ir_version: {ir_version}, opset_import: ["": {opset}, "stage": 1]>
-pointweave (double[batch, count, {channels}] points {category_input}) => (float[batch, {shape}] probabilities) {{
+pointweave (double[batch, count, {channels}] points {category_input}) => ({outputs}) {{
     always = Constant <value = bool {{1}}> ()
     sizes = Shape <end = 1> (points)
     total = Squeeze(sizes)
-    probabilities = Loop(total, always) <body = each_cloud (int64 i, bool more) => (bool go, float[{shape}] answer) {{
+    {output_names} = Loop(total, always) <body = each_cloud (int64 i, bool more) => (bool go, {answers}) {{
         go = Identity(more)
         cloud = Gather(points, i)
         {category_step}
         drawn, centre, radius, view_count, strip_count, is_answered, coordinates, is_point = stage.DrawSubset(cloud)
         subset = stage.Normals(drawn)
         {sampler_steps}
+        {unfamiliar_step}
     }}>
 }}
 """
@@ -112,6 +113,8 @@ def _stages(predictor: Predictor, per_point: bool) -> list[ir.Function]:
     category = [torch.tensor(0)] if predictor.task.categories else []
     stages = [_trace(DrawSubset(predictor), cloud, free=(0,)), _trace(Normals(predictor), drawn, free=(0,))]
     stages.append(_trace(RunView(predictor), number, subset, radius, *category, free=(1,)))
+    if predictor.familiarity:
+        stages.append(_trace(Unfamiliar(predictor), drawn, radius, free=(0,)))
     if per_point:
         of_subset = torch.zeros(len(subset), predictor.task.size)
         stages.append(
@@ -144,14 +147,19 @@ def _metadata(card: ModelCard) -> dict[str, str]:
 def build_graph(checkpoint: Checkpoint) -> bytes:
     """The bytes of the ONNX file."""
     card = checkpoint.card
-    predictor = Predictor.of(checkpoint.card, checkpoint.network)
+    predictor = Predictor.of(checkpoint)
     per_point = predictor.task.per_point
     categories = predictor.task.categories
+    shape = f"count, {predictor.task.size}" if per_point else predictor.task.size
+    flags = predictor.familiarity is not None
     text = _CLOUDS.format(
         ir_version=_IR_VERSION,
         opset=_OPSET,
         channels=card.preprocessing.channels,
-        shape=f"count, {predictor.task.size}" if per_point else predictor.task.size,
+        outputs=f"float[batch, {shape}] probabilities" + flags * ", bool[batch] unfamiliar",
+        output_names="probabilities" + flags * ", unfamiliar",
+        answers=f"float[{shape}] answer" + flags * ", bool is_unfamiliar",
+        unfamiliar_step=flags * "is_unfamiliar = stage.Unfamiliar(drawn, radius)",
         category_input=", int64[batch] category" if categories else "",
         category_step="kind = Gather(category, i)" if categories else "",
         sampler_steps=_EVERY_POINT.format(category=", kind" if categories else "") if per_point else _WHOLE_OBJECT,

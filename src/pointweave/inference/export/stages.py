@@ -66,6 +66,13 @@ class RunView(_Stage):
         return self.predictor.task.sampler.to_subset(probabilities[0], view[0], subset)
 
 
+class Unfamiliar(_Stage):
+    def forward(self, subset: Tensor, radius: Tensor) -> Tensor:
+        strangeness = self.predictor.strangeness([subset], radius.float()[None])
+        assert strangeness is not None
+        return strangeness[0] > 1
+
+
 class Interpolate(_Stage):
     """The probabilities of one strip of a cloud's points, from those of its subset. The last strip is padded."""
 

@@ -11,9 +11,11 @@ from pointweave.data.samples import Sample, Store
 from pointweave.data.splits import fingerprints_of
 from pointweave.errors import PointweaveError
 from pointweave.models.checkpoint import Checkpoint
+from pointweave.models.familiarity import Familiarity
 from pointweave.tasks import ObjectTask
 from pointweave.training.objects.batches import Batches
 from pointweave.training.objects.dividing import divide, learnt_by
+from pointweave.training.objects.familiarity import fit_familiarity
 from pointweave.training.objects.format_1 import migrate
 from pointweave.training.objects.messages import describe
 from pointweave.training.objects.resolving import resolve
@@ -52,6 +54,9 @@ class ObjectPlan(Plan):
     def fingerprints(self) -> tuple[np.ndarray, np.ndarray]:
         trained, validated = (fingerprints_of(own, self.recipe.rotation) for own in (self.training, self.validation))
         return np.unique(np.concatenate([trained, self.start.trained_on]), axis=0) if self.start else trained, validated
+
+    def familiarity(self) -> Familiarity | None:
+        return fit_familiarity(self)
 
     def facts(self) -> dict[str, Any]:
         name = self.dataset.relative_name
