@@ -11,7 +11,7 @@ import trimesh
 
 import pointweave as pw
 from pointweave import cli, io
-from pointweave.data.landscapes import landscape, write_tile
+from pointweave.data.landscapes import landscape, write_landscapes, write_tile
 from pointweave.models import registry
 from pointweave.training import cost
 from pointweave.training.objects import resolving, survey
@@ -19,9 +19,10 @@ from pointweave.training.scenes import plan as scene_plan
 from pointweave.training.scenes import survey as scene_survey
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Commands that take long, start processes, or need data that is not here are only parsed. Other tests run their like.
-ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|--scheduler|\.\./shared")
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
+# Commands that take long, start processes, or name their data in capitals are only parsed. Other tests run their like.
+ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|--scheduler|\b[A-Z]{4,}\b")
 
 
 @pytest.fixture
@@ -45,6 +46,11 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     for seed, name in enumerate(["tiles/train/a.laz", "tiles/test/b.laz", "survey/c.laz", "tile.laz"]):
         points, classes = landscape(seed, side=48, density=3)
         write_tile(tmp_path / name, points + 100 * seed, classes)
+    shutil.copytree(shapes, tmp_path / "pointweave-demo/shapes")
+    write_landscapes(tmp_path / "pointweave-demo/survey", side=32)
+    trees = np.concatenate([pw.read(file).points + 5 * n for n, file in enumerate(sorted(shapes.glob("test/*/*")))])
+    io.write(tmp_path / "plot.laz", pw.Cloud(trees, fields={"treeID": np.arange(len(trees)) // 300}))
+    (tmp_path / "species.csv").write_text("id,species\n" + "".join(f"{n},kind {n // 3}\n" for n in range(15)))
     monkeypatch.setattr(scene_plan, "_MOST_EPOCHS", 1)
     monkeypatch.setattr(scene_survey, "_DEFAULT_POINTS", 512)
     monkeypatch.chdir(tmp_path)
@@ -54,10 +60,10 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     monkeypatch.setattr(survey, "_DEFAULT_POINTS", 32)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda x: x.name)
 def test_examples_run(page, folder):
     names = {"pw": pw, "model": pw.load("runs/first")}
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+    for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(code, names)
             continue
