@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -98,9 +98,10 @@ def predict(
     of_objects = {"category": category, "multi_scale": multi_scale, "by": by, "no_object": no_object}
     of_scenes = {"keep": _listed(keep), "only_unclassified": only_unclassified, "ids": _ids(ids)}
     of_scenes |= {"temp_dir": temp_dir, "scheduler": scheduler}
+    answer_all: Callable[..., answers.Answers]
     if loaded.task == "scene":
         _refuse(of_objects, "single objects")
-        answer_all = partial(answers.of_scenes, **of_scenes, device=device, draw=bool(page))
+        answer_all = partial(answers.of_scenes, **of_scenes, device=device, draw=bool(page))  # type: ignore[arg-type]
     else:
         _refuse(of_scenes, "scenes")
         answer_all = partial(answers.of_objects, **of_objects)  # type: ignore[arg-type]

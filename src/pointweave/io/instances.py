@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -66,5 +66,7 @@ def _columns_of(cloud: Cloud) -> Columns:
 def _rows_of(cloud: Cloud, rows: np.ndarray) -> Cloud:
     """Without its other fields, which no model of objects looks at."""
     arrays = {one.name: values for one in fields(cloud) if isinstance(values := getattr(cloud, one.name), np.ndarray)}
-    kept = {name: values.take(rows, 0) for name, values in arrays.items() if not name.startswith("face")}
+    kept: dict[str, Any] = {
+        name: values.take(rows, 0) for name, values in arrays.items() if not name.startswith("face")
+    }
     return replace(cloud, **kept, fields={}, faces=None, face_labels=None)

@@ -104,7 +104,7 @@ def _search_buckets(
             count = _collect(buckets, queries.keys[i], near)
         row = queries.rows[i]
         x, y, z = query[row, 0], query[row, 1], query[row, 2]
-        padded = max(-(-count // unit), 1) * unit
+        padded = max(-(-int(count) // unit), 1) * unit
         for lane in range(0, padded, LANES):
             near.distances[at(lane, lane + LANES)] = squared_distances(near.axes, at(lane, count), x, y, z)
         found = out[row]
