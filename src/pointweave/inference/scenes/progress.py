@@ -36,7 +36,9 @@ class SurveyProgress:
         self._labelled += points
         done, now = max(self._labelled, self._finished), time.monotonic()
         self._bar.update(self._task, completed=done)
-        if self._shown and self._bar.disable and 0 < done < self._points and now > self._spoke + _QUIET_SECONDS:
+        if not done:  # A large tile is read for long before any point is labelled, which would spoil the first estimate.
+            self._spoke = now
+        if self._shown and self._bar.disable and done < self._points and now > self._spoke + _QUIET_SECONDS:
             self._spoke = now
             left = duration((now - self._began) * (self._points - done) / done)
             say(f"{done / self._points:.0%} of the points, {counted(len(self._waiting), 'tile')} to go, {left} left")

@@ -10,7 +10,7 @@ from pointweave.io.spill import Spill
 from pointweave.sampling.scenes.frames import DISTRICT, PATCH, Box
 from pointweave.sampling.scenes.rows import thin
 
-_BLOCK_POINTS = 500_000
+_BLOCK_POINTS = 400_000
 _SHIFT = PATCH.bit_length() - 1
 _ROW = 2**20  # From a patch's key to that of the patch east of it.
 
