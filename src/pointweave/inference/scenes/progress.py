@@ -36,7 +36,7 @@ class SurveyProgress:
         self._labelled += points
         done, now = max(self._labelled, self._finished), time.monotonic()
         self._bar.update(self._task, completed=done)
-        if not done:  # A large tile is read for long before any point is labelled, which would spoil the first estimate.
+        if not done:  # A large tile is read for long before any point is labelled, which would spoil an estimate.
             self._spoke = now
         if self._shown and self._bar.disable and done < self._points and now > self._spoke + _QUIET_SECONDS:
             self._spoke = now
