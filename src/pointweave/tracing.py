@@ -1,7 +1,16 @@
 """For code that is traced for export with a free point count, which `len` or an `if` on it would freeze."""
 
+from contextvars import ContextVar
+
 import torch
 from torch import Tensor
+
+# Whether the graph is for engines that have neither loops nor float64.
+PORTABLE = ContextVar("portable", default=False)
+
+
+def is_portable() -> bool:
+    return torch.compiler.is_exporting() and PORTABLE.get()
 
 
 def assume(fact: bool) -> None:

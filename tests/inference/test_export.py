@@ -83,13 +83,13 @@ def classifier():
 @pytest.fixture
 def instant(classifier, monkeypatch):
     """The classifier, whose export is spared the tracing."""
-    monkeypatch.setattr(export, "_build_apart", lambda _: classifier[1])
+    monkeypatch.setattr(export, "_build_apart", lambda *_: classifier[1])
     return classifier[0]
 
 
 def errors_of(graph, checkpoint):
     """The largest difference from `predict` in each answer, for clouds that the export's own check has not seen."""
-    predictor, random = Predictor.of(checkpoint.card, checkpoint.network), np.random.default_rng(5)
+    predictor, random = Predictor.of(checkpoint), np.random.default_rng(5)
     batch = random.normal(size=(8, 250, checkpoint.card.preprocessing.channels)) * random.uniform(0.2, 2, (8, 1, 1))
     [found] = session_of(graph).run(None, {"points": batch})
     return np.abs(found - np.stack([check.predicted(predictor, cloud, 0) for cloud in batch])).max(-1)
@@ -133,6 +133,30 @@ def test_classifier_takes_any_count_in_survey_coordinates(classifier, count):
     wanted = np.stack([result.probabilities for result in model.predict(list(batch + SURVEY))])
     np.testing.assert_allclose(found, wanted, atol=2e-3)
     assert count == 1 or np.abs(wanted[1] - wanted[2]).max() > 0.01
+
+
+def test_an_engine_that_lowers_float64_stops(classifier):
+    model = onnx.load_from_string(classifier[1])
+    next(node for node in model.graph.node if node.op_type == "Equal").input[:] = ["fine32", "rough32"]
+    place = [node.op_type for node in model.graph.node].index("Equal")
+    for name in "fine", "rough":
+        model.graph.node.insert(place, onnx.helper.make_node("Cast", [name], [f"{name}32"], to=onnx.TensorProto.FLOAT))
+    with pytest.raises(Exception, match="this_engine_lacks_float64"):
+        session_of(model.SerializeToString()).run(None, {"points": np.random.default_rng(0).random((1, 50, 3))})
+
+
+def test_a_portable_file_has_no_loops_or_float64_and_does_not_answer_far_from_the_origin(tmp_path):
+    settings = {"features": "normals,intensity", "up": "y", "radius": 3.0}
+    model = model_of(checkpoint_of("ctnet", "segmentation", {"mug": (0, 1), "chair": (1, 2, 3)}, **settings))
+    path = tmp_path / "model.onnx"
+    assert model.export(path, portable=True).same_labels > 0.99
+    graph = onnx.shape_inference.infer_shapes(onnx.load(path)).graph
+    assert not {node.op_type for node in graph.node} & {"Loop", "If", "Scan", "NonZero"}
+    assert onnx.TensorProto.DOUBLE not in {value.type.tensor_type.elem_type for value in graph.value_info}
+    cloud, session = np.random.default_rng(0).random((1, 96, 7), np.float32), session_of(path)
+    for origin, total in (100, 1), (5e6, 0):
+        moved = cloud + np.float32([origin, 0, 0, 0, 0, 0, 0])
+        np.testing.assert_allclose(session.run(None, {"points": moved, "category": [1]})[0].sum(-1), total, atol=1e-5)
 
 
 def test_clouds_may_be_padded_with_their_own_points(classifier):
@@ -229,7 +253,7 @@ def _fix_the_count(nodes):
 def test_a_wrong_export_leaves_no_file_and_the_earlier_one_whole(classifier, spoil, tmp_path, monkeypatch):
     graph = ir.from_proto(onnx.load_from_string(classifier[1]))
     spoil(list(graph.graph.all_nodes()))
-    monkeypatch.setattr(export, "_build_apart", lambda _: ir.to_proto(graph).SerializeToString())
+    monkeypatch.setattr(export, "_build_apart", lambda *_: ir.to_proto(graph).SerializeToString())
     (path := tmp_path / "model.onnx").write_text("earlier")
     with pytest.raises(pw.PointweaveError, match="the export is wrong for clouds of"):
         classifier[0].export(path, overwrite=True)

@@ -186,10 +186,13 @@ class Model(ABC):
         write_checkpoint(self._checkpoint, Path(path), half=half)
 
     @abstractmethod
-    def export(self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False) -> Agreement:
+    def export(
+        self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False, portable: bool = False
+    ) -> Agreement:
         """Write one ONNX file that does all that `predict` does, and return how closely the two were found to agree.
 
-        `unfamiliar` gives a classifier's file a second output of that name.
+        `unfamiliar` gives a classifier's file a second output of that name. A `portable` file takes a fixed number
+        of points in float32, and has no loops, so that OpenVINO and browsers can run it.
         """
 
     @abstractmethod

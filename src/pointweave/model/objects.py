@@ -28,13 +28,15 @@ class ObjectModel(Model):
         super().__init__(checkpoint, precision)
         self._predictor = Predictor.of(checkpoint, precision)
 
-    def export(self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False) -> Agreement:
+    def export(
+        self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False, portable: bool = False
+    ) -> Agreement:
         if unfamiliar and not self._checkpoint.familiarity:
             raise PointweaveError(
                 "--unfamiliar needs a classifier that has a threshold; train one with validation data"
             )
         checkpoint = self._checkpoint if unfamiliar else replace(self._checkpoint, familiarity=None)
-        return export(checkpoint, Path(path), overwrite=overwrite)
+        return export(checkpoint, Path(path), overwrite=overwrite, portable=portable)
 
     def scored(
         self,

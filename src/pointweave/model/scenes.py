@@ -84,7 +84,9 @@ class SceneModel(Model):
                 shown.finish(file)
                 yield file, result
 
-    def export(self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False) -> NoReturn:
+    def export(
+        self, path: PathLike, *, overwrite: bool = False, unfamiliar: bool = False, portable: bool = False
+    ) -> NoReturn:
         raise PointweaveError(
             "a scene's model cannot be exported: its grids and neighbourhoods have no form in ONNX that would run at a "
             "scene's size. Deploy the model file, with pointweave predict or pointweave.load"

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointweave.ops.records import NARROW, Activation, Edges, Moments, Placed, Pooled, Pooling, Voxels
+from pointweave.tracing import is_portable
 
 NEAREST = 1e-8  # The floor under a squared distance, before it is inverted.
 VOXEL_STEPS = 2.0**32  # A place in a voxel is a whole number of these steps, so that sums are exact in any order.
@@ -22,7 +23,7 @@ def _real(rows: Tensor, lengths: Tensor) -> Tensor:
 
 
 def _widened(x: Tensor) -> Tensor:
-    return x if x.is_mps else x.double()
+    return x if x.is_mps or is_portable() else x.double()
 
 
 def _mean(points: Tensor, lengths: Tensor) -> Tensor:
@@ -49,7 +50,7 @@ def farthest_point_sample(points: Tensor, count: int, lengths: Tensor | None = N
         return turn + 1, gap.argmax(2, keepdim=True), gap
 
     state = points.new_full(first.shape, -count), first, torch.full_like(axes[:, :1], torch.inf)
-    if torch.compiler.is_exporting():
+    if torch.compiler.is_exporting() and not is_portable():
         state = torch.while_loop(lambda turn, *_: turn.max() < 0, step, state)
     else:
         for _ in range(count):

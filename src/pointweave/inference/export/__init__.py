@@ -21,7 +21,7 @@ from pointweave.models.registry import module_of
 __all__ = ["Agreement", "export"]
 
 
-def export(checkpoint: Checkpoint, path: Path, *, overwrite: bool = False) -> Agreement:
+def export(checkpoint: Checkpoint, path: Path, *, overwrite: bool = False, portable: bool = False) -> Agreement:
     if path.suffix.lower() != ".onnx":
         raise PointweaveError(f"{path}: an exported model's name must end in .onnx")
     with needing_extra("export", "Exporting to ONNX"):
@@ -31,11 +31,16 @@ def export(checkpoint: Checkpoint, path: Path, *, overwrite: bool = False) -> Ag
         _check_free(path, overwrite)
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
-            graph = _build_here(checkpoint) if module_of(checkpoint.card.network) else _build_apart(checkpoint)
-            agreement = check_graph(graph, Predictor.of(checkpoint))
+            graph = (_build_here if module_of(checkpoint.card.network) else _build_apart)(checkpoint, portable)
+            agreement = check_graph(graph, _as_exported(checkpoint, portable), portable)
             temporary.write_bytes(graph)
             _check_free(path, overwrite)  # One may have appeared meanwhile.
     return agreement
+
+
+def _as_exported(checkpoint: Checkpoint, portable: bool) -> Predictor:
+    predictor = Predictor.of(checkpoint)
+    return replace(predictor, settings=predictor.settings.changed(keep_strays=True)) if portable else predictor
 
 
 def _check_free(path: Path, overwrite: bool) -> None:
@@ -45,7 +50,7 @@ def _check_free(path: Path, overwrite: bool) -> None:
         raise PointweaveError(f"{path}: exists already; --overwrite replaces it")
 
 
-def _build_here(checkpoint: Checkpoint) -> bytes:
+def _build_here(checkpoint: Checkpoint, portable: bool) -> bytes:
     """For a user's network, whose class may exist only in this process."""
     from pointweave.inference.export.graph import build_graph
 
@@ -54,17 +59,18 @@ def _build_here(checkpoint: Checkpoint) -> bytes:
     logging.disable(logging.WARNING)  # The exporter remarks on much that is no concern of the user's.
     try:
         with warnings.catch_warnings(action="ignore"), blaming("the exporter failed", Exception):
-            return build_graph(on_cpu)
+            return build_graph(on_cpu, portable)
     finally:
         logging.disable(silenced)
 
 
-def _build_apart(checkpoint: Checkpoint) -> bytes:
+def _build_apart(checkpoint: Checkpoint, portable: bool) -> bytes:
     """In a process of its own, because tracing patches torch for all threads, and prints much."""
     with TemporaryDirectory() as folder:
         model, graph = Path(folder, MODEL_FILE), Path(folder, "graph.onnx")
         write_checkpoint(checkpoint, model)
-        command = sys.executable, "-P", "-m", "pointweave.inference.export.graph", str(model), str(graph)
+        command = [sys.executable, "-P", "-m", "pointweave.inference.export.graph", str(model), str(graph)]
+        command += ["--portable"] if portable else []
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
         if done.returncode:  # A traceback names its first cause first.
             causes = [line for line in done.stderr.splitlines() if "Error: " in line and not line.startswith(" ")]

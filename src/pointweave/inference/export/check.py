@@ -38,14 +38,15 @@ class Agreement:
     median_error: float  # In the worst batch.
 
     def __str__(self) -> str:
+        sizes = " to ".join(f"{size:,}" for size in sorted({min(self.sizes), max(self.sizes)}))
         return (
-            f"Checked in ONNX Runtime against predict, on {self.clouds} clouds of {min(self.sizes)} to "
-            f"{max(self.sizes):,} points: {self.same_labels:.2%} of the labels are the same, and the median error of "
+            f"Checked in ONNX Runtime against predict, on {self.clouds} clouds of "
+            f"{sizes} points: {self.same_labels:.2%} of the labels are the same, and the median error of "
             f"the probabilities is at most {self.median_error:.1g}."
         )
 
 
-def check_graph(graph: bytes, predictor: Predictor) -> Agreement:
+def check_graph(graph: bytes, predictor: Predictor, portable: bool = False) -> Agreement:
     """Raise a `PointweaveError` unless the graph agrees with the predictor."""
     import onnxruntime
 
@@ -56,12 +57,11 @@ def check_graph(graph: bytes, predictor: Predictor) -> Agreement:
         session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     sizes: list[int] = []
     same, medians = [], []
-    for batch in _batches(predictor.settings):
+    for batch in [_portable_batch(predictor)] if portable else _batches(predictor.settings):
         categories = np.arange(len(sizes), len(sizes) + len(batch)) % max(len(predictor.task.categories), 1)
-        inputs: dict[str, Any] = {"points": batch} | ({"category": categories} if predictor.task.categories else {})
         fault = f"the export is wrong for clouds of {batch.shape[1]:,} points, so it was not written"
         with blaming(fault, Exception):
-            found, *flags = session.run(None, inputs)
+            found, *flags = _run(session, batch, categories, portable)
         wanted = np.stack([predicted(predictor, *pair) for pair in zip(batch, categories.tolist(), strict=True)])
         with blaming(fault, ValueError):
             medians.append(_compare(found, wanted))
@@ -70,6 +70,13 @@ def check_graph(graph: bytes, predictor: Predictor) -> Agreement:
         same.append((found.argmax(-1) == wanted.argmax(-1)).ravel())
         sizes += [batch.shape[1]] * len(batch)
     return Agreement(len(sizes), sorted(set(sizes)), float(np.concatenate(same).mean()), max(medians))
+
+
+def _run(session: Any, clouds: np.ndarray, categories: np.ndarray, one_by_one: bool) -> list[np.ndarray]:
+    given = {"points": clouds, "category": categories}
+    parts = [slice(i, i + 1) for i in range(len(clouds))] if one_by_one else [slice(None)]
+    outputs = (session.run(None, {one.name: given[one.name][part] for one in session.get_inputs()}) for part in parts)
+    return list(map(np.concatenate, zip(*outputs, strict=True)))
 
 
 def _open(predictor: Predictor, rows: np.ndarray, category: int) -> Input:
@@ -120,6 +127,14 @@ def _batches(settings: Preprocessing) -> Iterator[np.ndarray]:
         batch[1::2, : size // 8] = np.nan
         batch[2::3, -1, :3] += 10 * (settings.radius or 1)
         yield batch
+
+
+def _portable_batch(predictor: Predictor) -> np.ndarray:
+    """Near the origin, and in the order of `predict`'s subsets, whose first rows the descriptors go by."""
+    settings, random = predictor.settings, np.random.default_rng(0)
+    batch = np.stack([_cloud(settings, settings.points, random) for _ in range(24)])
+    batch[..., :3] -= batch[:, :1, :3]
+    return np.stack([rows[_open(predictor, rows, 0).prepared.rows] for rows in batch.astype(np.float32)])
 
 
 def _cloud(settings: Preprocessing, size: int, random: np.random.Generator) -> np.ndarray:

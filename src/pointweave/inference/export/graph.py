@@ -1,4 +1,4 @@
-"""A model as one ONNX graph: its traced stages, inside loops over clouds, views and strips."""
+"""A model as one ONNX graph: its traced stages inside loops over clouds, views and strips, or a portable one."""
 
 import gc
 import json
@@ -15,10 +15,11 @@ from onnxscript import opset18
 from torch import Tensor, nn
 
 from pointweave.config import ModelCard
-from pointweave.inference.export.stages import DrawSubset, Interpolate, Normals, RunView, Unfamiliar
+from pointweave.inference.export.stages import DrawSubset, Interpolate, Normals, Portable, RunView, Unfamiliar
 from pointweave.inference.predictor import Predictor
 from pointweave.models.checkpoint import Checkpoint, read_checkpoint
 from pointweave.sampling.views import with_normals
+from pointweave.tracing import PORTABLE
 
 op: Any = opset18  # Its annotations are too narrow for traced values.
 _OPSET, _IR_VERSION = op.version, 8
@@ -30,9 +31,10 @@ pointweave (double[batch, count, {channels}] points {category_input}) => ({outpu
     always = Constant <value = bool {{1}}> ()
     sizes = Shape <end = 1> (points)
     total = Squeeze(sizes)
+    {float64_check}
     {output_names} = Loop(total, always) <body = each_cloud (int64 i, bool more) => (bool go, {answers}) {{
         go = Identity(more)
-        cloud = Gather(points, i)
+        cloud = Gather(checked, i)
         {category_step}
         drawn, centre, radius, view_count, strip_count, is_answered, coordinates, is_point = stage.DrawSubset(cloud)
         subset = stage.Normals(drawn)
@@ -40,6 +42,19 @@ pointweave (double[batch, count, {channels}] points {category_input}) => ({outpu
         {unfamiliar_step}
     }}>
 }}
+"""
+# An engine that lowers float64 would give wrong answers. There, this asks for a shape that cannot be, and so stops it.
+_FLOAT64_CHECK = """
+    large = Constant <value = double {1024}> ()
+    small = Constant <value = double {0.000001}> ()
+    real_total = Cast <to = 11> (total)
+    rough = Add(real_total, large)
+    fine = Add(rough, small)
+    is_lowered = Equal(fine, rough)
+    excess = Cast <to = 7> (is_lowered)
+    own_shape = Shape(points)
+    asked_shape = Add(own_shape, excess)
+    [this_engine_lacks_float64_so_export_with_portable] checked = Reshape(points, asked_shape)
 """
 _WHOLE_OBJECT = """
         first = Constant <value_int = 0> ()
@@ -83,20 +98,25 @@ def _values(model: ir.Model) -> Iterator[ir.Value]:
         yield from [*graph.inputs, *graph.initializers.values(), *(value for node in graph for value in node.outputs)]
 
 
-def _trace(stage: nn.Module, *examples: Tensor, free: tuple[int, ...]) -> ir.Function:
-    """The stage as a function. The inputs at the places in `free` may have any length."""
+def _translate(stage: nn.Module, examples: tuple[Tensor, ...], free: tuple[int, ...] = ()) -> ir.Model:
+    """The inputs at the places in `free` may have any length."""
     shapes = [{0: torch.export.Dim.DYNAMIC} if place in free else None for place in range(len(examples))]
     with torch.no_grad():
         traced = torch.export.export(stage.eval(), examples, dynamic_shapes=shapes)
     program = torch.onnx.export(traced, opset_version=_OPSET, custom_translation_table=_MISSING, verbose=False)
     assert program is not None
-    graph = program.model.graph
+    return program.model
+
+
+def _trace(stage: nn.Module, *examples: Tensor, free: tuple[int, ...]) -> ir.Function:
+    model = _translate(stage, examples, free)
+    graph = model.graph
     for name in list(graph.initializers):  # A function can hold constants, but no initializers.
         value = graph.initializers.pop(name)
         constant = ir.node("Constant", [], {"value": value.const_value})
         graph.insert_before(graph[0], constant)
         value.replace_all_uses_with(constant.outputs[0], replace_graph_outputs=True)
-    for value in _values(program.model):  # Two stages may give one name to different sizes.
+    for value in _values(model):  # Two stages may give one name to different sizes.
         if value.shape is not None:
             value.shape = ir.Shape([size if isinstance(size, int) else None for size in value.shape])
     return ir.Function("stage", type(stage).__name__, graph=graph, attributes=[])
@@ -144,10 +164,20 @@ def _metadata(card: ModelCard) -> dict[str, str]:
     return words | {key: json.dumps(values) for key, values in lists.items()}
 
 
-def build_graph(checkpoint: Checkpoint) -> bytes:
-    """The bytes of the ONNX file."""
-    card = checkpoint.card
-    predictor = Predictor.of(checkpoint)
+def _portable(predictor: Predictor) -> ir.Model:
+    clouds = torch.zeros(1, predictor.settings.points, predictor.settings.channels)
+    with PORTABLE.set(True):
+        model = _translate(Portable(predictor), (clouds, torch.tensor([0])) if predictor.task.categories else (clouds,))
+    for values, names in (
+        (model.graph.inputs, ["points", "category"]),
+        (model.graph.outputs, ["probabilities", "unfamiliar"]),
+    ):
+        for value, name in zip(values, names, strict=False):
+            value.name = name
+    return model
+
+
+def _looped(predictor: Predictor) -> ir.Model:
     per_point = predictor.task.per_point
     categories = predictor.task.categories
     shape = f"count, {predictor.task.size}" if per_point else predictor.task.size
@@ -155,7 +185,8 @@ def build_graph(checkpoint: Checkpoint) -> bytes:
     text = _CLOUDS.format(
         ir_version=_IR_VERSION,
         opset=_OPSET,
-        channels=card.preprocessing.channels,
+        channels=predictor.settings.channels,
+        float64_check=_FLOAT64_CHECK,
         outputs=f"float[batch, {shape}] probabilities" + flags * ", bool[batch] unfamiliar",
         output_names="probabilities" + flags * ", unfamiliar",
         answers=f"float[{shape}] answer" + flags * ", bool is_unfamiliar",
@@ -167,6 +198,12 @@ def build_graph(checkpoint: Checkpoint) -> bytes:
     model = ir.from_onnx_text(text)
     model.functions.update({stage.identifier(): stage for stage in _stages(predictor, per_point)})
     passes.InlinePass()(model)
+    return model
+
+
+def build_graph(checkpoint: Checkpoint, portable: bool = False) -> bytes:
+    """The bytes of the ONNX file."""
+    model = (_portable if portable else _looped)(Predictor.of(checkpoint))
     passes.RemoveUnusedNodesPass()(model)
     passes.RemoveUnusedOpsetsPass()(model)
     passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
@@ -176,10 +213,10 @@ def build_graph(checkpoint: Checkpoint) -> bytes:
         part.metadata_props.clear()  # The exporter's notes hold paths and stack traces.
     model.producer_name = "pointweave"
     model.producer_version = version("pointweave")
-    model.metadata_props.update(_metadata(card))
+    model.metadata_props.update(_metadata(checkpoint.card))
     return ir.to_proto(model).SerializeToString()
 
 
 if __name__ == "__main__":
     gc.disable()  # Collecting among the tracer's objects takes long, and frees little.
-    Path(sys.argv[2]).write_bytes(build_graph(read_checkpoint(sys.argv[1])))
+    Path(sys.argv[2]).write_bytes(build_graph(read_checkpoint(sys.argv[1]), "--portable" in sys.argv[3:]))

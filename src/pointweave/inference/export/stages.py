@@ -1,16 +1,18 @@
 """The steps of `predict` for one cloud, as modules to trace. They only call what `predict` calls."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pointweave.config.terms import FEATURE_WIDTHS
 from pointweave.inference.predictor import Predictor
 from pointweave.sampling.objects import interpolate
-from pointweave.sampling.preparing import has_known_intensity, place, subset_of
+from pointweave.sampling.preparing import has_known_intensity, place, subset_of, turn_upright
 from pointweave.sampling.views import view_rows, with_normals
 from pointweave.tracing import count_of, rows_where
 
 _STRIP = 512  # Input points that search the subset at once, which bounds the memory.
+_FARTHEST_ORIGIN = 16_384  # In radii. Beyond, float32 has steps of over a thousandth of a radius.
 
 
 def _usable(cloud: Tensor) -> Tensor:
@@ -71,6 +73,23 @@ class Unfamiliar(_Stage):
         strangeness = self.predictor.strangeness([subset], radius.float()[None])
         assert strangeness is not None
         return strangeness[0] > 1
+
+
+class Portable(RunView):
+    """All steps for a batch of one cloud (1, points, channels) in float32, which is its own subset and view."""
+
+    def forward(self, clouds: Tensor, category: Tensor | None = None) -> tuple[Tensor, ...]:  # type: ignore[override]
+        points, features = turn_upright(clouds[0, :, :3], self.settings.up), clouds[0, :, 3:]
+        if "normals" in self.settings.features:
+            features = torch.cat([F.normalize(turn_upright(features[:, :3], self.settings.up)), features[:, 3:]], 1)
+        offsets = points - points[:1]  # Exact, where a sum far from the origin is not.
+        offsets = offsets - offsets.mean(0)
+        radius = offsets.norm(dim=1).max()
+        subset = torch.cat([offsets / radius.clamp_min(1e-30), features], 1)
+        is_answered = (points.abs().max() < _FARTHEST_ORIGIN * radius) & has_known_intensity(subset, self.settings)
+        probabilities = self.predictor.probabilities(with_normals(subset, self.settings)[None], radius[None], category)
+        strangeness = self.predictor.strangeness([subset], radius[None])
+        return probabilities.where(is_answered, 0), *([] if strangeness is None else [strangeness > 1])
 
 
 class Interpolate(_Stage):
