@@ -13,6 +13,7 @@ from timing import header, row
 import pointweave as pw
 
 FOLDS = 5
+_UNTRAINED = {"model": "pointnet", "epochs": 1}  # Strangeness does not depend on the network.
 
 
 def read_folder(folder):
@@ -58,15 +59,14 @@ def area_under_curve(known, unknown):
 
 
 def left_out(clouds, labels, folds, out, options):
-    header("Left out", "AUROC", "By confidence", "Flagged", "Of the known")
+    header("Left out", "AUROC", "Flagged", "Of the known")
     for fold, name in enumerate(np.unique(labels)):
         is_known, is_held = labels != name, folds == fold % FOLDS
-        model = train(clouds, labels, is_known & ~is_held, out / f"without-{name}", options)
+        model = train(clouds, labels, is_known & ~is_held, out / f"without-{name}", _UNTRAINED | options)
         answers = [model.predict(chosen(clouds, mask)) for mask in (is_known & is_held, ~is_known)]
         row(
             name,
             area_under_curve(*([one.strangeness for one in own] for own in answers)),
-            area_under_curve(*([-one.confidence for one in own] for own in answers)),
             *(f"{sum(one.unfamiliar for one in own)} of {len(own)}" for own in reversed(answers)),
         )
 

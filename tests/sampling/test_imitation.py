@@ -1,16 +1,20 @@
 """Views that imitate sparse files and scans."""
 
 import math
+from pathlib import Path
 
 import pytest
 import torch
 import torch.nn.functional as F
+import trimesh
 
-from pointweave.config import Preprocessing, Resolved
+from pointweave.config import Preprocessing, Recipe, Resolved
 from pointweave.sampling.density import draw_rows
 from pointweave.sampling.geometry import estimate_normals
 from pointweave.sampling.imitation import draw_views
 from pointweave.sampling.scanning import Scan, scan
+from pointweave.training.job import TrainingJob
+from pointweave.training.processes import Processes
 
 RECIPE = Resolved.of(epochs=1, batch_size=2, precision="fp32", dropout=0, growth=1, stretch=1)
 
@@ -84,3 +88,22 @@ def test_scanned_views_are_finite_and_what_is_added_has_no_row(size, rotation):
     assert views.norm(dim=-1).max() < 1.001
     assert rows.max() < size
     assert size < 700 or 5 < (rows < 0).any(1).sum() < 30
+
+
+def test_parts_are_learnt_from_scans_whose_floor_has_no_label(shapes):
+    asked = Recipe.of(model="pointnet", points=128, scanned=True)
+    with TrainingJob(shapes, {}, progress=False).planned(asked, Processes(torch.device("cpu"))) as plan:
+        batches = plan.batches()
+        first, again = batches.draw(0, 128), batches.draw(0, 128)
+    assert torch.equal(first.clouds, again.clouds)
+    is_added, heights = first.targets < 0, first.clouds[..., 2] - first.clouds[..., 2].amin(1, keepdim=True)
+    assert 0 < is_added.float().mean() < 0.5
+    assert heights[is_added].median() < heights[~is_added].median()
+
+
+def test_inspect_suggests_scanned_for_meshes_only(command, shapes):
+    for name in "a", "b":
+        Path("meshes", name).mkdir(parents=True)
+        trimesh.creation.box([1, 2, ord(name)]).export(f"meshes/{name}/box.stl")
+    assert "--scanned" in command("inspect", "meshes")[1]
+    assert "--scanned" not in command("inspect", shapes)[1]
