@@ -75,12 +75,14 @@ class Predictor:
 
     def batches[Q: Query](self, queries: Iterable[Q]) -> Iterator[list[Q]]:
         waiting: list[Q] = []
+        shown = held = 0
         for query in queries:
             waiting.append(query)
-            points = sum(map(self._view_count, waiting)) * self.settings.points
-            if points >= _BATCH_POINTS or sum(query.placed.row_count for query in waiting) >= _HELD_POINTS:
+            shown += self._view_count(query) * self.settings.points
+            held += query.placed.row_count
+            if shown >= _BATCH_POINTS or held >= _HELD_POINTS:
                 yield waiting
-                waiting = []
+                waiting, shown, held = [], 0, 0
         if waiting:
             yield waiting
 

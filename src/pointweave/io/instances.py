@@ -64,9 +64,7 @@ def _columns_of(cloud: Cloud) -> Columns:
 
 
 def _rows_of(cloud: Cloud, rows: np.ndarray) -> Cloud:
-    """Without its other fields, which no model of objects looks at."""
+    """Without its other fields, which no model of objects looks at. `take` would copy a strided array whole."""
     arrays = {one.name: values for one in fields(cloud) if isinstance(values := getattr(cloud, one.name), np.ndarray)}
-    kept: dict[str, Any] = {
-        name: values.take(rows, 0) for name, values in arrays.items() if not name.startswith("face")
-    }
+    kept: dict[str, Any] = {name: values[rows] for name, values in arrays.items() if not name.startswith("face")}
     return replace(cloud, **kept, fields={}, faces=None, face_labels=None)

@@ -91,7 +91,7 @@ class EveryPoint(Sampler):
     def place(self, prepared: Prepared, cloud: Cloud) -> Placed:
         rows = torch.from_numpy(usable_rows(cloud, prepared.settings))
         up = prepared.settings.up_of(cloud.up)
-        strips = (torch.from_numpy(cloud.lengths.take(some.numpy(), 0)) for some in rows.split(_HELD_VALUES // 16))
+        strips = (torch.from_numpy(cloud.lengths[some.numpy()]) for some in rows.split(_HELD_VALUES // 16))
         points = torch.cat([place(strip, prepared.centre, prepared.own_radius, up) for strip in strips])
         return Placed(rows, points, len(cloud.points))
 
