@@ -82,7 +82,8 @@ def test_a_model_file_and_a_cloud_are_enough_and_another_process_agrees(classifi
     np.savetxt("scan.xyz", pw.read(shapes / "test/airplane/airplane_000.ply").points)
     first, second = (pw.load("m.safetensors").predict("scan.xyz") for _ in range(2))
     out, _ = in_a_new_process("predict", "m.safetensors", "scan.xyz", "--json", PATH="")  # So, with no compiler.
-    assert json.loads(out) == {"file": "scan.xyz", "label": "airplane", "confidence": pytest.approx(first.confidence)}
+    answer = {"label": "airplane", "confidence": pytest.approx(first.confidence), "unfamiliar": first.unfamiliar}
+    assert json.loads(out) == {"file": "scan.xyz"} | answer
     np.testing.assert_array_equal(first.probabilities, second.probabilities)
 
 

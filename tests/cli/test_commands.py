@@ -21,7 +21,7 @@ def test_train_eval_predict(command, shapes):
     assert (status, json.loads(out)["count"]) == (0, 15)
     assert {"accuracy", "mean_class_accuracy"} <= json.loads(out).keys()
     status, out, _ = command("predict", "runs/shapes/model.safetensors", shapes / "test/mug", "--json")
-    assert [set(json.loads(line)) for line in out.splitlines()] == [{"file", "label", "confidence"}] * 3
+    assert [set(json.loads(line)) for line in out.splitlines()] == [{"file", "label", "confidence", "unfamiliar"}] * 3
 
 
 def test_eval_says_what_it_left_out(command, classifier, shapes, held):

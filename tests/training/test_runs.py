@@ -130,6 +130,6 @@ def test_an_earlier_epoch_is_kept_only_if_it_is_clearly_better(shapes, tmp_path,
         tallies = [metrics.tally(*map(torch.tensor, pair), torch.tensor(1.0)) for pair in pairs]
         return metrics.classification_scores(tallies, "ab"), 1.0, [], []
 
-    right = list(right)
+    right = [*right, 0]  # The report validates once more.
     monkeypatch.setattr(ObjectPlan, "validate", validate)
     assert pw.train(shapes, out=tmp_path, **QUICK | {"epochs": 4}).card.scores["epoch"] == kept

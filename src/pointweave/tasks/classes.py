@@ -23,8 +23,8 @@ class ClassPrediction(Prediction):
     label: str
     confidence: float
     probabilities: np.ndarray  # In the order of `model.classes`.
-    unfamiliar: bool | None  # Whether it is unlike all that the model has learnt. None if it has no threshold.
-    strangeness: float | None  # How unlike: over 1 is unfamiliar.
+    unfamiliar: bool | None = None  # Whether it is unlike all that the model has learnt. None if it has no threshold.
+    strangeness: float | None = None  # How unlike: over 1 is unfamiliar.
 
 
 class Classification(ObjectTask):
