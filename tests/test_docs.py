@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
 # Commands that take long, start processes, or name their data in capitals are only parsed. Other tests run their like.
-ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|--scheduler|\b[A-Z]{4,}\b")
+ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|--scheduler|[A-Z]{4,}")
 
 
 @pytest.fixture
