@@ -157,6 +157,8 @@ def test_a_portable_file_has_no_loops_or_float64_and_does_not_answer_far_from_th
     for origin, total in (100, 1), (5e6, 0):
         moved = cloud + np.float32([origin, 0, 0, 0, 0, 0, 0])
         np.testing.assert_allclose(session.run(None, {"points": moved, "category": [1]})[0].sum(-1), total, atol=1e-5)
+    with pytest.raises(Exception, match="invalid index found"):
+        session.run(None, {"points": cloud, "category": [-1]})
 
 
 def test_clouds_may_be_padded_with_their_own_points(classifier):

@@ -32,15 +32,10 @@ def export(checkpoint: Checkpoint, path: Path, *, overwrite: bool = False, porta
         path.parent.mkdir(parents=True, exist_ok=True)
         with atomic_path(path) as temporary:
             graph = (_build_here if module_of(checkpoint.card.network) else _build_apart)(checkpoint, portable)
-            agreement = check_graph(graph, _as_exported(checkpoint, portable), portable)
+            agreement = check_graph(graph, Predictor.of(checkpoint), portable)
             temporary.write_bytes(graph)
             _check_free(path, overwrite)  # One may have appeared meanwhile.
     return agreement
-
-
-def _as_exported(checkpoint: Checkpoint, portable: bool) -> Predictor:
-    predictor = Predictor.of(checkpoint)
-    return replace(predictor, settings=predictor.settings.changed(keep_strays=True)) if portable else predictor
 
 
 def _check_free(path: Path, overwrite: bool) -> None:

@@ -5,7 +5,7 @@ by its median error, and by the labels that `predict` is clear about.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,8 @@ def check_graph(graph: bytes, predictor: Predictor, portable: bool = False) -> A
     """Raise a `PointweaveError` unless the graph agrees with the predictor."""
     import onnxruntime
 
+    if portable:  # It has no filter for strays.
+        predictor = replace(predictor, settings=predictor.settings.changed(keep_strays=True))
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = torch.get_num_threads()

@@ -53,18 +53,24 @@ class Normals(_Stage):
         return with_normals(subset, self.settings).clone()
 
 
-class RunView(_Stage):
-    """One view's probabilities for its cloud, or for each row of the subset. The network's shapes are all fixed."""
-
+class _NetworkStage(_Stage):
     def __init__(self, predictor: Predictor) -> None:
         super().__init__(predictor)
         self.network = predictor.network  # So that the exporter finds the weights.
 
+    def probabilities(self, view: Tensor, radius: Tensor, category: Tensor | None) -> Tensor:
+        """For a batch of one view."""
+        if category is not None:  # A negative number would count from the end. This one is refused.
+            category = category.where(category >= 0, len(self.predictor.task.categories)).reshape(1)
+        return self.predictor.probabilities(view, radius.float()[None], category)
+
+
+class RunView(_NetworkStage):
+    """One view's probabilities for its cloud, or for each row of the subset. The network's shapes are all fixed."""
+
     def forward(self, number: Tensor, subset: Tensor, radius: Tensor, category: Tensor | None = None) -> Tensor:
         view = subset[view_rows(count_of(subset), self.settings.points, first=number)]
-        if category is not None:  # A negative number would count from the end. This one is refused.
-            category = category.where(category >= 0, len(self.predictor.task.categories))[None]
-        probabilities = self.predictor.probabilities(view, radius.float()[None], category)
+        probabilities = self.probabilities(view, radius, category)
         return self.predictor.task.sampler.to_subset(probabilities[0], view[0], subset)
 
 
@@ -75,10 +81,10 @@ class Unfamiliar(_Stage):
         return strangeness[0] > 1
 
 
-class Portable(RunView):
+class Portable(_NetworkStage):
     """All steps for a batch of one cloud (1, points, channels) in float32, which is its own subset and view."""
 
-    def forward(self, clouds: Tensor, category: Tensor | None = None) -> tuple[Tensor, ...]:  # type: ignore[override]
+    def forward(self, clouds: Tensor, category: Tensor | None = None) -> tuple[Tensor, ...]:
         points, features = turn_upright(clouds[0, :, :3], self.settings.up), clouds[0, :, 3:]
         if "normals" in self.settings.features:
             features = torch.cat([F.normalize(turn_upright(features[:, :3], self.settings.up)), features[:, 3:]], 1)
@@ -87,7 +93,7 @@ class Portable(RunView):
         radius = offsets.norm(dim=1).max()
         subset = torch.cat([offsets / radius.clamp_min(1e-30), features], 1)
         is_answered = (points.abs().max() < _FARTHEST_ORIGIN * radius) & has_known_intensity(subset, self.settings)
-        probabilities = self.predictor.probabilities(with_normals(subset, self.settings)[None], radius[None], category)
+        probabilities = self.probabilities(with_normals(subset, self.settings)[None], radius, category)
         strangeness = self.predictor.strangeness([subset], radius[None])
         return probabilities.where(is_answered, 0), *([] if strangeness is None else [strangeness > 1])
 
