@@ -4,6 +4,7 @@ A softmax over the queries followed by normalising over the keys is ordinary att
 minus the log-sum-exp of its scores over all queries.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,13 @@ from torch import Tensor
 
 from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack, pack_transposed, transposed, use_bf16
-from pointweave.ops.cpu.runtime import Array, empty, helper, kernel, rows_in, scratch
-from pointweave.ops.cpu.simd import exp, inside, lanes, largest, maximum, splat, total, where
+from pointweave.ops.cpu.runtime import Array, cleared, empty, grain_for, helper, kernel, lean_kernel, rows_of, scratch
+from pointweave.ops.cpu.simd import exp, inside, lanes, largest, maximum, on_stack, splat, total, where
 from pointweave.ops.cpu.threads import launch
 from pointweave.ops.library import Backward, Operator, register, unfilled
 
-_STRIP = BLOCK // 2
+_KEYS, _STRIP = 128, BLOCK // 2  # The keys of a strip, forward and backward.
+_MOST_SHARES = 8
 
 
 class _Operands(NamedTuple):
@@ -35,48 +37,109 @@ class _Results(NamedTuple):
     log_sums: Array  # (B, N), of each query
 
 
+class _Tallies(NamedTuple):
+    """For each query, sums over some of the keys. Their weights are divided by `exp(peak)`, so that none vanishes."""
+
+    values: Array  # (shares, B, N, C), each times its weight
+    weights: Array  # (shares, B, N)
+    peaks: Array
+
+
 @helper
-def _exponentiate(scores: Array, bias: Array, sums: Array, log_sums: Array) -> None:
-    """The numerators of `softmax(scores - bias)`, in place; each row's sum of them; and its log-sum-exp."""
+def _raise_to_maxima(scores: Array, maxima: Array) -> None:
     for row in range(len(scores)):
-        peaks, weights = splat(-np.inf), splat(0)
-        for c in lanes(len(bias)):
-            peaks = maximum(peaks, where(inside(c), scores[row, c] - bias[c], -np.inf))
-        peak = largest(peaks)
-        for c in lanes(len(bias)):
-            scores[row, c] = weight = exp(scores[row, c] - bias[c] - peak)
-            weights += where(inside(c), weight, 0)
-        sums[row] = total(weights)
-        log_sums[row] = peak + np.log(sums[row])
+        for c in lanes(len(maxima)):
+            maxima[c] = maximum(maxima[c], scores[row, c])
 
 
 @helper
-def _finish(out: Array, sums: Array, x: Array) -> None:
-    for row in range(len(out)):
-        share = np.float32(1) / sums[row]
-        for c in lanes(out.shape[1]):
-            out[row, c] = out[row, c] * share - x[row, c]
+def _exponentiate(scores: Array, key_peaks: Array, peaks: Array, fading: Array, key_sums: Array) -> None:
+    """`exp(score - key's peak - query's peak)` in place. What a query has so far must fade if its peak has risen."""
+    for row in range(len(scores)):
+        highest = splat(peaks[row])
+        for c in lanes(len(key_peaks)):
+            highest = maximum(highest, where(inside(c), scores[row, c] - key_peaks[c], -np.inf))
+        peak = largest(highest)
+        fading[row] = largest(exp(splat(peaks[row] - peak))) if peak > peaks[row] else 1
+        peaks[row] = peak
+        level = exp(splat(peak))
+        for c in lanes(len(key_peaks)):
+            scores[row, c] = weight = exp(scores[row, c] - key_peaks[c] - peak)
+            key_sums[c] += weight * level
+
+
+@helper
+def _normalise_keys(scores: Array, reciprocals: Array, fading: Array, weights: Array) -> None:
+    for row in range(len(scores)):
+        sums = splat(0)
+        for c in lanes(len(reciprocals)):
+            scores[row, c] = weight = scores[row, c] * reciprocals[c]
+            sums += weight
+        weights[row] = weights[row] * fading[row] + total(sums)
+
+
+@helper
+def _fade(values: Array, fading: Array) -> None:
+    for row in range(len(values)):
+        if fading[row] < 1:
+            for c in lanes(values.shape[1]):
+                values[row, c] *= fading[row]
 
 
 @kernel
-def _attend(start: int, stop: int, operands: _Operands, bf16: bool, results: _Results) -> None:
-    """`softmax(query @ key.T - bias) @ value - x`, and the log-sum-exp of each row. With no values, only that."""
-    query, key, value, x = operands
-    out, bias, log_sums = results
-    size = query.shape[1]
-    strip = scratch(_STRIP, key.shape[1])
-    sums = scratch(1, _STRIP)[0]
-    for cloud in range(start // size, (stop - 1) // size + 1):
-        key_panels, value_panels = pack_transposed(key[cloud], bf16), pack(value[cloud], bf16)
-        begin, end = rows_in(cloud, size, start, stop)
-        for first in range(begin, end, _STRIP):
-            rows = slice(first, min(first + _STRIP, end))
-            scores = strip[: end - first]
-            matmul(query[cloud][rows], key_panels, scores, bf16, False)
-            _exponentiate(scores, bias[cloud], sums, log_sums[cloud][rows])
-            if value.shape[2]:
-                matmul(scores, value_panels, out[cloud][rows], bf16, False)
-                _finish(out[cloud][rows], sums, x[cloud][rows])
+def _attend(start: int, stop: int, operands: _Operands, bf16: bool, tallies: _Tallies, bias: Array) -> None:
+    """Each unit of work is a share of one cloud's keys. A strip has all scores of its keys, and so their bias."""
+    query, key, value = operands.query, operands.key, operands.value
+    shares, size = len(tallies.peaks), query.shape[1]
+    fading = scratch(1, size)[0]
+    for unit in range(start, stop):
+        cloud, share = divmod(unit, shares)
+        values, weights, peaks = (
+            tallies.values[share, cloud],
+            tallies.weights[share, cloud],
+            tallies.peaks[share, cloud],
+        )
+        begin, end = size * share // shares, size * (share + 1) // shares
+        for first in range(begin, end, _KEYS):
+            keys = slice(first, min(first + _KEYS, end))
+            key_panels, value_panels = pack_transposed(key[cloud][keys], bf16), pack(value[cloud][keys], bf16)
+            scores, key_sums = scratch(size, keys.stop - first), cleared(1, keys.stop - first)[0]
+            key_peaks = bias[cloud][keys]
+            for row in range(0, size, BLOCK):
+                rows = slice(row, row + BLOCK)
+                matmul(query[cloud][rows], key_panels, scores[rows], bf16, False)
+                _raise_to_maxima(scores[rows], key_peaks)
+            _exponentiate(scores, key_peaks, peaks, fading, key_sums)
+            for column in range(len(key_sums)):
+                key_peaks[column] += np.log(key_sums[column])
+                key_sums[column] = 1 / key_sums[column]
+            for row in range(0, size, BLOCK):
+                rows = slice(row, row + BLOCK)
+                _normalise_keys(scores[rows], key_sums, fading[rows], weights[rows])
+                if first > begin:
+                    _fade(values[rows], fading[rows])
+                matmul(scores[rows], value_panels, values[rows], bf16, first > begin)
+
+
+@lean_kernel
+def _merge(start: int, stop: int, tallies: _Tallies, x: Array, log_sums: Array) -> None:
+    """Leaves the attention's result in the first share's values."""
+    values, weights, peaks = tallies
+    factors = on_stack(1)[0]
+    for row in range(start, stop):
+        peak, weight = np.float32(-np.inf), np.float32(0)
+        for share in range(len(peaks)):
+            peak = max(peak, peaks[share, row])
+        for share in range(len(peaks)):
+            factors[share] = np.exp(peaks[share, row] - peak)
+            weight += weights[share, row] * factors[share]
+        log_sums[row] = peak + np.log(weight)
+        reciprocal = np.float32(1) / weight
+        for c in lanes(x.shape[1]):
+            blend = splat(0)
+            for share in range(len(peaks)):
+                blend += values[share, row, c] * factors[share]
+            values[0, row, c] = blend * reciprocal - x[row, c]
 
 
 @helper
@@ -91,33 +154,33 @@ def _expect(grad: Array, out: Array, x: Array, expected: Array, grad_x: Array) -
 
 
 @helper
-def _through_softmaxes(scores: Array, bias: Array, log_sums: Array, expected: Array, grad: Array, spare: Array) -> None:
+def _through_softmaxes(scores: Array, bias: Array, log_sums: Array, sums: Array, expected: Array, grad: Array) -> None:
     """On a strip of keys, turn the scores into the weights, and the weights' gradient into the scores'."""
     for row in range(len(scores)):
         own_bias = bias[row]
-        sums = splat(0)
+        flow = splat(0)
         for c in lanes(len(log_sums)):
-            spare[c] = biased = scores[row, c] - own_bias
-            scores[row, c] = weight = exp(biased - log_sums[c])
+            scores[row, c] = weight = exp(scores[row, c] - own_bias - log_sums[c])
             grad[row, c] = of_score = weight * (grad[row, c] - expected[c])
-            sums += where(inside(c), of_score, 0)
-        of_bias = total(sums)
+            flow += where(inside(c), of_score, 0)
+        of_bias = total(flow)
         for c in lanes(len(log_sums)):
-            grad[row, c] -= exp(spare[c]) * of_bias
+            grad[row, c] -= scores[row, c] * sums[c] * of_bias
 
 
 @kernel
 def _backward(
     start: int, stop: int, operands: _Operands, bf16: bool, results: _Results, grad: Array, grads: _Operands
 ) -> None:
-    """Strips of keys this time, because the gradient of a key's bias is a sum over all queries."""
     query, key, value, x = operands
     out, bias, log_sums = results
     size, keys = query.shape[1], key.shape[1]
     score_strip, grad_strip = scratch(_STRIP, size), scratch(_STRIP, size)
-    expected, spare = scratch(1, size)[0], scratch(1, size)[0]
+    expected, sums = scratch(1, size)[0], scratch(1, size)[0]
     for cloud in range(start, stop):
         _expect(grad[cloud], out[cloud], x[cloud], expected, grads.x[cloud])
+        for c in lanes(size):
+            sums[c] = exp(log_sums[cloud, c])
         query_columns, query_rows = pack_transposed(query[cloud], bf16), pack(query[cloud], bf16)
         grad_columns, grad_rows = pack_transposed(grad[cloud], bf16), pack(grad[cloud], bf16)
         for first in range(0, keys, _STRIP):
@@ -125,21 +188,24 @@ def _backward(
             scores, flowing = score_strip[: keys - first], grad_strip[: keys - first]
             matmul(key[cloud][rows], query_columns, scores, bf16, False)
             matmul(value[cloud][rows], grad_columns, flowing, bf16, False)
-            _through_softmaxes(scores, bias[cloud][rows], log_sums[cloud], expected, flowing, spare)
+            _through_softmaxes(scores, bias[cloud][rows], log_sums[cloud], sums, expected, flowing)
             matmul(scores, grad_rows, grads.value[cloud][rows], bf16, False)
             matmul(flowing, query_rows, grads.key[cloud][rows], bf16, False)
             matmul(transposed(flowing), pack(key[cloud][rows], bf16), grads.query[cloud], bf16, first > 0)
 
 
 def _attention(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, Tensor, Tensor]:
-    clouds, size, _ = x.shape
-    results = _Results(empty(*x.shape), empty(clouds, size), empty(clouds, size))
-    # A key's bias is its log-sum-exp in an attention of the keys to the queries.
-    nothing = empty(clouds, 0, 0)
-    of_keys = _Results(out=nothing, bias=torch.zeros_like(results.bias), log_sums=results.bias)
-    launch(_attend, clouds * size, _Operands(key, query, nothing, nothing), bf16, of_keys, grain=32)
-    launch(_attend, clouds * size, _Operands(query, key, value, x), bf16, results, grain=32)
-    return results.out, results.bias, results.log_sums
+    clouds, size, width = x.shape
+    threads = torch.get_num_threads()
+    # Clouds are cut up only where they are too few to keep the threads equally busy.
+    shares = min(threads // math.gcd(clouds, threads), -(-size // _KEYS), _MOST_SHARES) if clouds < 4 * threads else 1
+    shape = shares, clouds, size
+    tallies = _Tallies(empty(*shape, width), empty(*shape).zero_(), empty(*shape).fill_(-math.inf))
+    bias, log_sums = empty(clouds, size).fill_(-math.inf), empty(clouds, size)
+    launch(_attend, clouds * shares, _Operands(query, key, value, x), bf16, tallies, bias)
+    rows = _Tallies(*(part.flatten(1, 2) for part in tallies))
+    launch(_merge, clouds * size, rows, rows_of(x), log_sums.flatten(), grain=grain_for(x))
+    return tallies.values[0], bias, log_sums
 
 
 def _fake(query: Tensor, key: Tensor, value: Tensor, x: Tensor, bf16: bool) -> tuple[Tensor, ...]:

@@ -5,7 +5,6 @@ The gradient needs no output either. The maximum's reaches one point a channel, 
 
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,22 +12,12 @@ from pointweave.ops.checks import check_shapes
 from pointweave.ops.cpu.edge_pool import measured
 from pointweave.ops.cpu.matmul import BLOCK, matmul, pack_transposed, use_bf16
 from pointweave.ops.cpu.norm import tally_tile
-from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, helper, kernel, rows_of, scratch
-from pointweave.ops.cpu.simd import lanes, maximum, splat, where
+from pointweave.ops.cpu.runtime import Array, add_up, cleared, empty, kernel, rows_of, scratch
 from pointweave.ops.cpu.threads import launch
+from pointweave.ops.cpu.winners import keep_best, reach_winners
 from pointweave.ops.library import Backward, Operator, register, unfilled
 from pointweave.ops.pooled import moments_gradient, unfilled_pooling
 from pointweave.ops.records import NARROW, Moments, Pooled, Pooling
-
-
-@helper
-def _keep_best(tile: Array, first: int, sign: Array, out: Array, winners: Array) -> None:
-    for c in lanes(len(out)):
-        best, winner = (out[c] * sign[c], winners[c]) if first else (splat(-np.inf), splat(0))
-        for row in range(len(tile)):
-            value = tile[row, c] * sign[c]
-            best, winner = maximum(best, value), where(value > best, first + row, winner)
-        out[c], winners[c] = best * sign[c], winner
 
 
 @kernel
@@ -43,26 +32,17 @@ def _forward(
         for first in range(0, size, len(memory)):
             tile = memory[: size - first]
             matmul(x[cloud][first : first + len(tile)], panels, tile, bf16, False)
-            _keep_best(tile, first, pooling.sign, out[cloud], winners[cloud])
+            keep_best(tile, first, pooling.sign, out[cloud], winners[cloud])
             if pooling.measure:
                 tally_tile(tile, (cloud - start) * size + first, tally)
     return (stop - start) * size, tally
-
-
-@helper
-def _reach_winners(x: Array, weight: Array, winners: Array, grad: Array, grad_x: Array, grad_weight: Array) -> None:
-    for channel in range(len(weight)):
-        row = int(winners[channel])
-        for c in lanes(x.shape[1]):
-            grad_x[row, c] += weight[channel, c] * grad[channel]
-            grad_weight[channel, c] += x[row, c] * grad[channel]
 
 
 @kernel
 def _backward(start: int, stop: int, x: Array, weight: Array, winners: Array, grad: Array, grad_x: Array) -> Array:
     grad_weight = cleared(weight.shape[0], weight.shape[1])
     for cloud in range(start, stop):
-        _reach_winners(x[cloud], weight, winners[cloud], grad[cloud], grad_x[cloud], grad_weight)
+        reach_winners(x[cloud], weight, winners[cloud], grad[cloud], grad_x[cloud], grad_weight)
     return grad_weight
 
 

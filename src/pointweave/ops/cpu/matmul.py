@@ -194,14 +194,14 @@ def pack_transposed(matrix: Array, bf16: bool) -> Array:
 
 
 @helper
-def _multiply(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool) -> None:
+def _multiply(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool, lower: bool) -> None:
     rows, depth = a.shape
     for start in range(0, depth, _DEPTH):
         for column in range(0, out.shape[1], _COLUMNS):
             first = column // _COLUMNS * depth
             panel = panels[first + start : first + min(start + _DEPTH, depth)]
             is_narrow, adds = out.shape[1] - column <= _COLUMNS // 2, accumulate or start > 0
-            for row in range(0, rows, _ROWS):
+            for row in range(column if lower else 0, rows, _ROWS):
                 if bf16 and is_narrow:
                     _half_tile_of_pairs(a, panel, out, row, column, start, adds)
                 elif bf16:
@@ -215,4 +215,10 @@ def _multiply(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool)
 @allocator
 def matmul(a: Array, panels: Array, out: Array, bf16: bool, accumulate: bool) -> None:
     """`out = a @ b`, or `out += a @ b`, where `panels` is `pack(b, bf16)`."""
-    _multiply(_words(a, bf16), panels, out, bf16, accumulate)
+    _multiply(_words(a, bf16), panels, out, bf16, accumulate, False)
+
+
+@allocator
+def add_gram(x: Array, out: Array, bf16: bool) -> None:
+    """`out += x.T @ x`, but only on and below the diagonal, which is half of the work."""
+    _multiply(_words(transposed(x), bf16), pack(x, bf16), out, bf16, True, True)
