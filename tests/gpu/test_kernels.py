@@ -15,6 +15,7 @@ from ops.cases import (
     results_of,
     run,
     unequal_results,
+    weight,
 )
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
@@ -115,6 +116,25 @@ def test_an_index_out_of_range_gives_nan(index, device):
     graph.indices[1, 2, 3] = index
     pooled = run(ops.pool_edges, (graph, pooling(5)), torch.float32, device)[0]
     assert pooled.isnan().any(2).nonzero().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("size", sizes([(2, 7, 5), (1, 21, 40)], [(1, 20_000, 32)]))
+def test_point_convolution_equals_reference(size, device):
+    source, own, indices = edges(*size)
+    places = [torch.randn(*features.shape[:2], 3) for features in (source, own)]
+
+    def through(convolve):
+        def call(source, own, indices, weight):
+            sides = (ops.Placed(x, points.to(x)) for x, points in zip((source, own), places, strict=True))
+            return convolve(*sides, indices, weight)
+
+        return call
+
+    arguments = source, own, indices, weight(size[2] + 3, 2 * size[2] + 3)
+    wanted = run(through(reference.point_conv), arguments, torch.float64)
+    found = errors(run(through(ops.point_conv), arguments, torch.float32, device), wanted)
+    assert found[0] < 2e-5
+    assert max(found) < (2e-5 if size[1] < 100 else 0.01)
 
 
 def layer_case(kind, size, device):

@@ -8,6 +8,7 @@ import torch
 import pointweave as pw
 from pointweave.config import Recipe
 from pointweave.data.shapes import write_shapes
+from pointweave.ops import search
 from pointweave.training.job import TrainingJob
 from pointweave.training.learner import Learner
 from pointweave.training.processes import Processes
@@ -26,7 +27,8 @@ def data(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("task", "precision"), [("classification", "bf16"), ("segmentation", "fp16")])
-def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device):
+def test_a_step_never_waits_for_the_gpu(task, precision, backend, data, device, monkeypatch):
+    monkeypatch.setattr(search, "samples_on_host", lambda points: False)  # That is the one wait which is meant.
     recipe = Recipe.of(task=task, precision=precision, **SMALL)
     with TrainingJob(data, {}, progress=False).planned(recipe, Processes(torch.device(device))) as plan:
         learner, batches = Learner(plan), plan.batches()

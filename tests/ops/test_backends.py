@@ -1,5 +1,6 @@
 """The choice of back end, and what can be shown of the GPU's code without one."""
 
+import json
 import os
 import subprocess
 import sys
@@ -7,12 +8,15 @@ from importlib import import_module
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 from ops.cases import ARGUMENTS, errors, run
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+import pointweave as pw
 from pointweave import PointweaveError
+from pointweave.data.shapes import make_shape
 from pointweave.ops import backends, cpu, fused_attention, reference
 
 
@@ -58,6 +62,24 @@ def test_cuda_takes_the_reference_without_triton(monkeypatch):
     monkeypatch.setattr(backends, "TRITON", False)
     with torch._subclasses.FakeTensorMode():
         assert backends.backend_for(torch.empty(1, device="cuda")) is reference
+
+
+@pytest.mark.parametrize(("triton", "is_recording"), [(False, False), (True, False), (False, True)])
+def test_cuda_samples_on_the_host_unless_triton_or_a_graph_takes_over(triton, is_recording, monkeypatch):
+    monkeypatch.setattr(backends, "TRITON", triton)
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: is_recording)
+    with torch._subclasses.FakeTensorMode():
+        assert backends.samples_on_host(torch.empty(1, 9, 3, device="cuda")) == (not triton and not is_recording)
+    assert not backends.samples_on_host(torch.empty(1, 9, 3))
+
+
+def test_a_first_prediction_compiles_nothing_and_answers_alike(tmp_path):
+    np.save(file := tmp_path / "mug.npy", make_shape("mug", np.random.default_rng(0), 5000).points)
+    command = "-m", "pointweave", "predict", "modelnet40", file, "--json"
+    answer = json.loads(python(*command, NUMBA_CACHE_DIR=str(tmp_path / "kernels")))
+    wanted = pw.load("modelnet40").predict(file)
+    assert (answer["label"], answer["confidence"]) == (wanted.label, pytest.approx(wanted.confidence, abs=0.01))
+    assert not list(tmp_path.rglob("*.nbc"))
 
 
 @pytest.mark.parametrize("size", [(1, 1, 1), (2, 131, 37), (1, 1100, 4)])

@@ -67,6 +67,15 @@ def test_peaked_attention_keeps_every_row():
     torch.testing.assert_close(ops.offset_attention(query, key, ones, 0 * ones), ones)
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("spread", [0.3, 4])
+def test_attention_over_many_strips_and_shares_equals_reference(spread, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    arguments = *torch.randn(2, 2, 700, 8) * spread, *torch.randn(2, 2, 700, 11)
+    wanted = run(reference.offset_attention, arguments, torch.float64)
+    assert max(errors(run(cpu.offset_attention, arguments, torch.float32), wanted)) < 5e-5
+
+
 def test_variance_survives_a_large_mean():
     x = torch.randn(4, 5000, 20) + 1000
     torch.testing.assert_close(ops.moments(x).variance, x.double().var((0, 1), correction=0).float(), atol=1e-3, rtol=0)

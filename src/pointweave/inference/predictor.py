@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pointweave import ops
 from pointweave.config import Preprocessing
 from pointweave.errors import PointweaveError
 from pointweave.inference.devices import autocast, explaining_memory
@@ -86,6 +87,7 @@ class Predictor:
         if waiting:
             yield waiting
 
+    @ops.giving_way()
     def answer(self, queries: Sequence[Query]) -> list[Tensor]:
         queries = [replace(query, subset=with_normals(query.subset, self.settings)) for query in queries]
         passes = [(vote, scale) for vote in range(self.votes) for scale in (_SCALES if self.multi_scale else [1.0])]

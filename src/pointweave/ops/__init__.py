@@ -13,8 +13,9 @@ import torch
 from torch import Tensor
 
 from pointweave.ops import cpu, fused_attention
-from pointweave.ops.backends import backend_for, is_exporting
+from pointweave.ops.backends import backend_for, is_exporting, sparing_compilation
 from pointweave.ops.checks import check_shapes
+from pointweave.ops.cpu.threads import giving_way
 from pointweave.ops.records import Activation, Edges, Moments, Placed, Pooled, Pooling, Voxels
 from pointweave.ops.reference import take
 from pointweave.ops.search import ball_query, farthest_point_sample, grid_subsample, knn, neighbourhoods
@@ -31,6 +32,7 @@ __all__ = [
     "attend_edges",
     "ball_query",
     "farthest_point_sample",
+    "giving_way",
     "global_pool",
     "grid_subsample",
     "group_cells",
@@ -49,6 +51,7 @@ __all__ = [
     "pool_encoded_edges",
     "pool_linear",
     "pool_voxels",
+    "sparing_compilation",
     "spread",
     "take",
 ]

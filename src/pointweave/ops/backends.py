@@ -1,18 +1,24 @@
 """Which back end runs an operator. `POINTWEAVE_BACKEND` is read once, on import."""
 
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
 from pointweave.errors import PointweaveError
 from pointweave.ops import cpu, reference
+from pointweave.ops.cpu.runtime import NotCompiledError, refusing_to_compile
 
 _USE_TRITON = ("triton",)  # Add "auto" once the kernels have passed on a real GPU.
 # On torch 2.11, which `make gpu` supports, export fails and `is_exporting()` is true under `torch.compile`.
 _CAN_EXPORT = torch.__version__ >= "2.12"
+_FEW_ROWS = 4096  # Plain PyTorch holds the distances between all of them.
+_cpu: ModuleType = cpu
 
 
 def _read_setting() -> str:
@@ -33,13 +39,45 @@ def is_exporting() -> bool:
     return (_CAN_EXPORT and torch.compiler.is_exporting()) or torch.jit.is_tracing()
 
 
+def samples_on_host(points: Tensor) -> bool:
+    """Plain PyTorch launches ten kernels for each pick, which takes a GPU far longer than the trip to the CPU."""
+    if SETTING != "auto" or is_exporting() or points.dtype != torch.float32:
+        return False
+    return points.is_mps or (points.is_cuda and not TRITON and not torch.cuda.is_current_stream_capturing())
+
+
+@contextmanager
+def sparing_compilation() -> Iterator[None]:
+    """For a program with little to do. Small inputs take plain PyTorch where a kernel would have to be compiled."""
+    global _cpu
+    _cpu = cast(ModuleType, SimpleNamespace({name: _sparing(name) for name in cpu.__all__}))
+    try:
+        yield
+    finally:
+        _cpu = cpu
+
+
+def _sparing(name: str) -> Callable[..., Any]:
+    def call(*inputs: Any) -> Any:
+        rows = max((x.shape[1] for x in inputs if isinstance(x, Tensor) and x.dim() == 3), default=0)
+        if rows <= _FEW_ROWS or name == "farthest_point_sample":  # It alone needs no more memory than its kernel.
+            try:
+                with refusing_to_compile():
+                    return getattr(cpu, name)(*inputs)
+            except NotCompiledError:
+                return getattr(reference, name)(*inputs)
+        return getattr(cpu, name)(*inputs)
+
+    return call
+
+
 def backend_for(x: Tensor, *, float64: bool = False) -> ModuleType:
     """`float64` says that the operator has a CPU kernel for that type too."""
     if SETTING == "reference" or is_exporting() or x.numel() == 0:
         return reference
     if x.is_cpu:
         autocast = x.dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu")
-        return cpu if x.dtype == torch.float32 or autocast or (float64 and x.dtype == torch.float64) else reference
+        return _cpu if x.dtype == torch.float32 or autocast or (float64 and x.dtype == torch.float64) else reference
     if TRITON and x.is_cuda and x.dtype != torch.float64:
         from pointweave.ops import cuda
 

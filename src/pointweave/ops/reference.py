@@ -1,5 +1,8 @@
 """Every operator in plain PyTorch, for any device and dtype. `pointweave.ops` documents them."""
 
+import functools
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -195,7 +198,7 @@ def _normalise(x: Tensor, activation: Activation) -> Tensor:
 
 
 def _rectify(x: Tensor, slope: float) -> Tensor:
-    return x if slope == 1 else F.leaky_relu(x, slope)
+    return x if slope == 1 else F.leaky_relu(x, slope) if slope else x.relu()
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:
@@ -203,7 +206,8 @@ def activate(x: Tensor, activation: Activation) -> Tensor:
 
 
 def global_pool(x: Tensor) -> tuple[Tensor, Tensor]:
-    return x.max(1).values, x.mean(1)
+    channels = x.mT  # ONNX Runtime reduces a single cloud several times as fast over the last axis.
+    return channels.max(2).values, channels.mean(2)
 
 
 def _expand(edges: Edges) -> Tensor:
@@ -233,13 +237,17 @@ def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
 
 
 def point_conv(
-    source: Placed, own: Placed, indices: Tensor, weight: Tensor, activation: Activation | None = None
+    source: Placed,
+    own: Placed,
+    indices: Tensor,
+    weight: Tensor,
+    activation: Activation | None = None,
+    pool: Callable[[Edges, Pooling], Pooled] = pool_edges,
 ) -> Tensor:
     of_source, of_offset, of_own = weight.split([source.features.shape[2], 3, own.features.shape[2]], 1)
     projected = linear(source.features, of_source) + linear(source.points.detach(), of_offset)
-    out = take(projected, indices).max(2).values + (
-        linear(own.features, of_own) - linear(own.points.detach(), of_offset)
-    )
+    centres = linear(own.features, of_own) - linear(own.points.detach(), of_offset)
+    out, _ = pool(Edges(projected, centres, indices), Pooling(weight.new_ones(len(weight)), measure=False))
     return out if activation is None else activate(out, activation)
 
 
@@ -267,12 +275,13 @@ def pool_encoded_edges(
 ) -> Pooled:
     query = queries(points, edges.indices)
     key = _expand_activated(edges, activation)
-    value = (linear(key, value_weight) + value_bias).unflatten(-1, (6, -1))
-    # The softmax is spelled out, because ONNX Runtime's is slow over any axis but the last.
+    # One query at a time, as ONNX Runtime is slow on a tensor of all six, and on a softmax over any axis but the last.
     peak = torch.maximum(query.amax(-1, keepdim=True) * key, query.amin(-1, keepdim=True) * key).detach()
-    shares = (query[..., None] * key[..., None, :] - peak[..., None, :]).exp()
-    responses = (shares * value).sum(-2) if summed else (shares * value).max(-2).values
-    return pool_linear(responses / shares.sum(-2), weight, pooling)
+    shares = [(own * key - peak).exp() for own in query.split(1, -1)]
+    rows = zip(shares, value_weight.chunk(6), value_bias.chunk(6), strict=True)
+    responses = [share * (linear(key, own) + bias) for share, own, bias in rows]
+    kept = functools.reduce(torch.add if summed else torch.maximum, responses)
+    return pool_linear(kept / functools.reduce(torch.add, shares), weight, pooling)
 
 
 def attend_edges(edges: Edges, activation: Activation, values: Tensor) -> Tensor:

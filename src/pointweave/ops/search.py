@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pointweave.ops.backends import backend_for, is_exporting
+from pointweave.ops.backends import backend_for, is_exporting, samples_on_host
 from pointweave.ops.checks import check_lengths
 from pointweave.ops.library import Operator, register
 from pointweave.ops.records import Voxels
@@ -42,6 +42,8 @@ def _fake_voxels(points: Tensor, *_: Any) -> tuple[Tensor, ...]:
 
 @_whole("farthest_point_sample", lambda points, count, _: _fake_indices(points, points.shape[0], count))
 def _sample(points: Tensor, count: int, lengths: Tensor | None) -> Tensor:
+    if samples_on_host(points):
+        return _sample(points.cpu(), count, None if lengths is None else lengths.cpu()).to(points.device)
     check_lengths(lengths, points)
     return backend_for(points).farthest_point_sample(points, count, lengths)
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pointweave import ops
 from pointweave.config import Preprocessing
 from pointweave.config.terms import UPRIGHT
 from pointweave.errors import PointweaveError
@@ -102,6 +103,7 @@ def surface_of(cloud: Cloud, settings: Preprocessing) -> Cloud:
     return sample_surface(cloud, subset_size(settings) * (_DETAILED_SAMPLES if settings.detail else 1))
 
 
+@ops.giving_way()
 def prepare(cloud: Cloud, settings: Preprocessing, origin: object) -> Prepared:
     """Draw a cloud's subset. `origin` names it in errors."""
     surface = surface_of(cloud, settings)

@@ -3,6 +3,7 @@
 Its order depends only on the set of points. All of this is also traced for export.
 """
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from pointweave.tracing import assume, count_of, rows_where
 
 _GRID = 2**20 - 1  # Steps from the middle of a cloud to its side: three signed coordinates fill one sort key.
 _PRIME = 2**31 - 1
+_STEADY = 256  # Steps of the grid. A lot goes by a place this coarse, which rounding seldom changes.
 _TINY = torch.tensor(1e-300, dtype=torch.float64)  # The exporter would round a plain number to float32's zero.
 
 
@@ -96,10 +98,26 @@ def _thin_to_detail(cells: Tensor, size: int) -> Tensor:
 
 
 def _farthest(cells: Tensor, most: int) -> Tensor:
-    count = min(cells.shape[0], most)
+    rows = _candidates(cells, most)
+    count = min(rows.shape[0], most)
     assume(count >= 1)
-    assume(count <= cells.shape[0])
-    return ops.farthest_point_sample(cells[None], count)[0]
+    assume(count <= rows.shape[0])
+    return rows[ops.farthest_point_sample(cells.index_select(0, rows)[None], count)[0]]
+
+
+def _candidates(cells: Tensor, count: int) -> Tensor:
+    """Enough rows to pick `count` from, as an exported file has no tree and measures all of them for every pick.
+
+    They are a random sample, and one point of each coarse cell, so that what is sparse stays.
+    """
+    x, y, z = (cells.mT.contiguous() + _GRID).div_(_STEADY).long()
+    lots = (x * 73_856_093 + y * 19_349_663 + z * 83_492_791).bitwise_and_(_PRIME)
+    lots = (lots * lots % _PRIME).float()
+    side = round(0.75 * math.sqrt(count))  # A usual surface then passes through twice `count` cells.
+    width = 2 * _GRID // _STEADY // side + 1
+    coarse = (x // width * side + y // width) * side + z // width
+    least = torch.full((side**3,), torch.inf).scatter_reduce_(0, coarse, lots, "amin")
+    return rows_where((lots == least.index_select(0, coarse)) | (lots * count_of(cells) <= 2.0 * count * _PRIME))
 
 
 @lru_cache(16)

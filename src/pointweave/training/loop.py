@@ -7,6 +7,7 @@ from statistics import fmean
 
 import torch
 
+from pointweave import ops
 from pointweave.config import ModelCard
 from pointweave.config.terms import Scores
 from pointweave.errors import PointweaveError
@@ -52,8 +53,9 @@ class Loop:
         with handling_stops(lambda number: setattr(self, "_signal", number)):
             while progress.step < plan.steps:
                 epoch = progress.step // plan.steps_per_epoch + 1
-                batch = self._batches.draw(progress.step, plan.points_in(epoch))
-                self._loss += self._learner.step(batch, progress.step)
+                with ops.giving_way():
+                    batch = self._batches.draw(progress.step, plan.points_in(epoch))
+                    self._loss += self._learner.step(batch, progress.step)
                 progress.step += 1
                 after_step()
                 if progress.step == epoch * plan.steps_per_epoch:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numba
 import torch
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.typeconv import Conversion
 
-__all__ = ["Conversion", "RefType", "cgutils", "compile_function", "iternext_impl", "openmp_entry", "value_of"]
+__all__ = ["Conversion", "RefType", "cgutils", "compile_function", "event", "iternext_impl", "openmp_entry", "value_of"]
 
 
 def compile_function(function: Callable[..., Any], *, counts_references: bool, **options: Any) -> Any:

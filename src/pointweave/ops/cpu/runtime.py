@@ -6,7 +6,7 @@ import hashlib
 import math
 import operator
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pointweave.ops.cpu.internals import compile_function
+from pointweave.ops.cpu.internals import compile_function, event
 from pointweave.ops.cpu.simd import lanes
 
 Array = Any  # A NumPy array inside a kernel, where `simd` gives indexing a meaning that NumPy's stubs do not know.
@@ -56,6 +56,22 @@ lean_kernel = functools.partial(kernel, allocates=False)  # Like a helper, it co
 def _compile(function: Callable[..., Any], fused: bool, **options: bool) -> Any:
     fastmath = {"contract"} if fused else False
     return compile_function(function, fastmath=fastmath, error_model="numpy", **options)
+
+
+class NotCompiledError(Exception):
+    """A kernel is neither loaded nor in the cache."""
+
+
+class _Refusal(event.Listener):
+    def on_start(self, compilation: Any) -> None:
+        raise NotCompiledError
+
+    def on_end(self, compilation: Any) -> None:
+        pass
+
+
+def refusing_to_compile() -> AbstractContextManager[object]:
+    return event.install_listener("numba:compile", _Refusal())
 
 
 def empty(*shape: int) -> Tensor:

@@ -3,12 +3,15 @@
 import ctypes
 import os
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from pointweave.ops.cpu.crowding import Crowding
 from pointweave.ops.cpu.internals import openmp_entry
 
 _Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
@@ -17,6 +20,7 @@ _Job = ctypes.CFUNCTYPE(None, ctypes.c_void_p)
 _openmp = openmp_entry()
 _woke_openmp = False
 _known_to_python: set[int] = set()
+_crowding = Crowding() if _openmp and os.environ.get("OMP_DYNAMIC", "").lower() != "false" else None
 
 
 def _after_fork() -> None:
@@ -29,6 +33,25 @@ def _after_fork() -> None:
 
 if _openmp:
     os.register_at_fork(after_in_child=_after_fork)
+
+
+def _free_threads() -> int:
+    threads = torch.get_num_threads()
+    return min(threads, _crowding.free_cores()) if _crowding and threads > 1 else threads
+
+
+@contextmanager
+def giving_way() -> Iterator[None]:
+    """Kernels always leave alone the cores that other programs keep busy. In this block torch's operators do too."""
+    threads, free = torch.get_num_threads(), _free_threads()
+    if free == threads or threading.current_thread() is not threading.main_thread():  # Threads share the setting.
+        yield
+        return
+    torch.set_num_threads(free)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _keep_thread_state() -> None:
@@ -77,7 +100,7 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
 
     if _openmp:
         _woke_openmp = True
-        _openmp(_Job(work), None, torch.get_num_threads(), 0)
+        _openmp(_Job(work), None, _free_threads(), 0)
         if threading.get_ident() not in started:  # Ctrl-C came just as the callback began, and ctypes dropped it.
             raise KeyboardInterrupt
     else:

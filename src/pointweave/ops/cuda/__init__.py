@@ -1,7 +1,7 @@
 """The operators on CUDA, with the same functions as `reference`: Triton kernels where there is one."""
 
 from pointweave.ops.cuda.edge_layer import pool_edge_layer, pool_encoded_edges
-from pointweave.ops.cuda.edge_pool import pool_edges
+from pointweave.ops.cuda.edge_pool import point_conv, pool_edges
 from pointweave.ops.cuda.neighbours import knn
 from pointweave.ops.cuda.sampling import farthest_point_sample
 from pointweave.ops.reference import (
@@ -17,7 +17,6 @@ from pointweave.ops.reference import (
     mix_edges,
     moments,
     neighbourhoods,
-    point_conv,
     pool_linear,
     pool_voxels,
     spread,

@@ -1,10 +1,13 @@
 """Aggregation of edges, with their moments: of factored ones, and of those that a layer has made a tensor of."""
 
+from functools import partial
+
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from pointweave.ops import reference
 from pointweave.ops.checks import check_edges, check_shapes
 from pointweave.ops.cuda.edge_tiles import block, gather, kernel, layout
 from pointweave.ops.cuda.runtime import Value, launch
@@ -155,6 +158,9 @@ def pool_edges(edges: Edges, pooling: Pooling) -> Pooled:
     check_edges(edges)
     check_shapes((pooling.sign, edges.centre.shape[2:]))
     return with_moments(edges, pooling, *_edges(*edges, *pooling))
+
+
+point_conv = partial(reference.point_conv, pool=pool_edges)
 
 
 def pool_rows(edges: Edges, rows: Tensor, offset: Tensor | None, pooling: Pooling) -> Pooled:
