@@ -12,7 +12,7 @@ import pytest
 import pointweave as pw
 from pointweave.data.dataset import open_dataset
 from pointweave.data.seal import is_output
-from pointweave.inference.files import Outputs
+from pointweave.inference.outputs import Outputs
 from pointweave.io import write
 
 TINY = {"task": "classification", "branches": "transformer", "width": 32, "points": 32, "epochs": 1}

@@ -1,7 +1,8 @@
 import pytest
 
-from pointweave.data.folders import find_clouds, scan, split_of
+from pointweave.data.folders import find_clouds, scan
 from pointweave.data.label_ids import read_label_ids
+from pointweave.data.layout import split_of
 from pointweave.errors import PointweaveError
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -12,7 +12,7 @@ import pytest
 
 import pointweave as pw
 from pointweave.cli import main
-from pointweave.data.class_table import IdTable
+from pointweave.data.id_table import IdTable
 from pointweave.io import write
 
 KINDS = "airplane", "chair", "lamp", "mug", "table"

@@ -14,7 +14,7 @@ import pointweave as pw
 from pointweave.config import Vocabulary
 from pointweave.data.landscapes import landscape, write_tile
 from pointweave.inference.scenes import files
-from pointweave.inference.scenes.saving import Saving
+from pointweave.inference.scenes.relabelling import Saving
 from pointweave.io import limits
 from pointweave.io.atomic import name_mark
 from pointweave.io.formats.las import records

@@ -10,7 +10,10 @@ import pytest
 from safetensors.numpy import load_file
 
 import pointweave as pw
+from pointweave.config import Recipe
+from pointweave.data.folders import Entry
 from pointweave.models.checkpoint import read_checkpoint
+from pointweave.training.objects import format_1
 
 
 @pytest.fixture(scope="module")
@@ -94,3 +97,8 @@ def test_a_model_can_be_fine_tuned(tmp_path):
 def test_gltf_is_upright_only_for_a_model_that_is_known_to_have_learnt_none(tmp_path):
     bare = Path("gltf/model.safetensors").copy_into(tmp_path)
     assert [pw.load(source).card.preprocessing.gltf_up for source in ("classifier", "gltf", bare)] == ["y", "z", "z"]
+
+
+def test_a_large_file_that_was_copied_is_known_by_its_former_checksum(tmp_path):
+    np.save(file := tmp_path / "large.npy", np.random.default_rng(0).integers(1000, size=(20_000, 3)).astype(float))
+    assert format_1._checksum(Entry(file, None, None), Recipe.of(points=512, up="z")) == 2_175_415_942

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from pointweave.errors import PointweaveError
-from pointweave.inference.files import Outputs, find_files
+from pointweave.inference.files import find_files
 from pointweave.inference.instances import FoundObject, ObjectsPrediction
+from pointweave.inference.outputs import Outputs
 from pointweave.model import Model
 from pointweave.report.records import Case
 from pointweave.tasks.classes import ClassPrediction

@@ -23,7 +23,6 @@ def compare(
     json: bool = False,
     settings: Annotated[Recipe | None, Parameter(name="*", group="Recipe", show=False, negative=None)] = None,
     recipe: str | None = None,
-    resume: Annotated[bool, Parameter(show=False)] = True,
     device: str | None = None,
     devices: int = 1,
     skip_bad: bool = False,

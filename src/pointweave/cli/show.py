@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from pointweave import terminal
-from pointweave.config.terms import Axis
+from pointweave.config.terms import NAMES_FILE, Axis
 from pointweave.errors import PointweaveError, warn
 
-_NAMES_FILE = "labels.json"
 _DATA_DEPTH = 3  # As in data/test/chair/a.ply.
 
 
@@ -46,7 +45,7 @@ def show(
 def _names_near(file: Path) -> dict[int, str]:
     """LAS has names of its own."""
     folders = () if file.suffix.lower() in (".las", ".laz") else file.absolute().parents[:_DATA_DEPTH]
-    found = next((path for folder in folders if (path := folder / _NAMES_FILE).is_file()), None)
+    found = next((path for folder in folders if (path := folder / NAMES_FILE).is_file()), None)
     try:
         return _names_from(found) if found else {}
     except PointweaveError as error:  # It was not asked for, and may be another program's.
@@ -55,13 +54,13 @@ def _names_near(file: Path) -> dict[int, str]:
 
 
 def _names_from(source: Path) -> dict[int, str]:
-    if source.name == _NAMES_FILE and source.is_file():
+    if source.name == NAMES_FILE and source.is_file():
         from pointweave.data.label_ids import read_label_ids
 
         ids = read_label_ids(source.parent)
         return _with_aliases(ids.names, ids.aliases)
     if source.suffix == ".json":
-        raise PointweaveError(f"{source}: --names takes a model, or an existing file that is named {_NAMES_FILE}")
+        raise PointweaveError(f"{source}: --names takes a model, or an existing file that is named {NAMES_FILE}")
     from pointweave.models.checkpoint import read_checkpoint
 
     card = read_checkpoint(source).card

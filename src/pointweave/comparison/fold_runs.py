@@ -15,6 +15,7 @@ from pointweave.data.dataset import Dataset
 from pointweave.errors import blaming
 from pointweave.io.atomic import atomic_path
 from pointweave.model.base import Passes
+from pointweave.models.flops import count_parameters
 from pointweave.tasks import Task
 from pointweave.tasks.metrics import Tally
 from pointweave.training import train
@@ -68,7 +69,7 @@ def run_fold(dataset: Dataset, recipe: Recipe, folder: Path, **options: Any) -> 
         *_, last_epoch = csv.DictReader(curves)
     run = FoldRun(
         clouds=clouds,
-        parameters=sum(weight.numel() for weight in model.network.parameters()),
+        parameters=count_parameters(model.network),
         training_seconds=float(last_epoch["seconds"]),
         scoring_seconds=time.perf_counter() - began,
         data=data,

@@ -1,29 +1,17 @@
-"""Finding the clouds in a data folder, and the split and group that each belongs to."""
+"""Finding the clouds in a data folder."""
 
-import json
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
 from pointweave.config.terms import CURVES_FILE, OUTPUT_FOLDER, OUTPUT_NAME
+from pointweave.data.layout import Parts, Split, normalised, read_layout
 from pointweave.data.seal import is_output
-from pointweave.errors import PointweaveError, naming, warn
+from pointweave.errors import naming, warn
 from pointweave.io import SUFFIXES, Cloud, cloud_name, is_cloud_file, read, side_files
-from pointweave.io.lines import decode
 
-Split = Literal["train", "val", "test"]
-Parts = tuple[str, ...]  # a path below the root
-Place = tuple[Split | None, str | None]  # a split and a group
-
-_SPLITS: dict[str, Split] = {
-    **dict.fromkeys(["train", "training", "trn"], "train"),
-    **dict.fromkeys(["val", "valid", "validation", "validate", "validating", "dev", "eval", "evaluation"], "val"),
-    **dict.fromkeys(["test", "testing", "tst"], "test"),
-}
 _LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN")
 _ALSO_FOR_PROSE = (".txt", ".csv", ".tsv")
 _PAPERWORK = re.compile(r"(read_?me|licen[cs]e|copying|citation|changelog)([\W_].*)?", re.IGNORECASE)
@@ -57,11 +45,6 @@ class Entry:
         return read(self.path, label=label)
 
 
-def split_of(name: str) -> Split | None:
-    """The split that a folder's name stands for, as in "Train", "validation" or "test_set"."""
-    return _SPLITS.get(re.sub(r"[\s_-]*(set|data|split)$", "", name.strip().casefold()))
-
-
 def find_clouds(folder: str | Path) -> list[Path]:
     """Every cloud file under `folder`, sorted."""
     folder = Path(folder)
@@ -86,20 +69,8 @@ def scan(root: str | Path) -> list[Entry]:
     files = _without_outputs(root, _cloud_files(root))
     # A folder whose arrays make up one cloud is like a file, and is no class.
     folders = {parts: cloud_name(Path(*parts)).parts[:-1] for parts in files}
-    places = _read_layout(root, {above: parts[len(above)] for parts, above in folders.items()})
+    places = read_layout(root, {above: parts[len(above)] for parts, above in folders.items()})
     return [Entry(root.joinpath(*parts), *places[above]) for parts, above in folders.items()]
-
-
-def read_json(path: Path) -> Any:
-    with naming(path):
-        try:
-            return json.loads(decode(path.read_bytes()))
-        except json.JSONDecodeError as error:
-            raise ValueError(f"is not valid JSON: {error}") from error
-
-
-def _normalised(name: str) -> str:
-    return unicodedata.normalize("NFC", name)  # macOS stores accents apart from their letters
 
 
 def check_folder(root: Path) -> None:
@@ -137,7 +108,7 @@ def _without_outputs(root: Path, files: list[Parts]) -> list[Parts]:
 def _listing(folder: Path) -> list[os.DirEntry[str]]:
     with naming(folder), os.scandir(folder) as listing:
         entries = [entry for entry in listing if not entry.name.startswith(_LITTER)]
-    return sorted(entries, key=lambda entry: _normalised(entry.name))
+    return sorted(entries, key=lambda entry: normalised(entry.name))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -186,57 +157,3 @@ def _has_numbers(path: Path) -> bool:
         return True  # reading it will say what is wrong
     # Dropping the zero bytes lets the pattern see UTF-16 too.
     return _THREE_NUMBERS.search(start.replace(b"\0", b"")) is not None
-
-
-def _read_layout(root: Path, examples: dict[Parts, str]) -> dict[Parts, Place]:
-    """The split and group of each folder that holds clouds. `examples` has a file from each, for the messages."""
-
-    def ambiguous(folders: Parts, problem: str) -> PointweaveError:
-        return PointweaveError(
-            f"{root.joinpath(*folders, examples[folders])}: {problem}; move it there, or out of {root}"
-        )
-
-    depths = range(min(map(len, examples)))
-    level = next((depth for depth in depths if all(split_of(folders[depth]) for folders in examples)), None)
-    if level is None:
-        # Among other classes, a folder "train" that has no folders inside it holds trains.
-        in_split = [folders for folders in examples if any(map(split_of, folders)) and not _are_trains(folders)]
-        if in_split:
-            outside = [folders for folders in examples if not any(map(split_of, folders))]
-            if not outside:
-                first = min(in_split, key=_split_depth)
-                last = max(in_split, key=_split_depth)
-                raise PointweaveError(
-                    f"{root}: has splits at different depths ({Path(*first)}, {Path(*last)}); "
-                    "put them all above the classes, or all below"
-                )
-            raise ambiguous(outside[0], f"is in no split folder, though others are (such as {Path(*in_split[0])})")
-
-    places: dict[Parts, Place] = {}
-    for folders in examples:
-        others = [name for depth, name in enumerate(folders) if depth != level]
-        places[folders] = (
-            None if level is None else split_of(folders[level]),
-            _normalised(others[0]) if others else None,
-        )
-    loose = [folders for folders, (_, group) in places.items() if group is None]
-    if 0 < len(loose) < len(places):
-        raise ambiguous(loose[0], "is in no class or category folder, though others are")
-    return _with_one_spelling(places)
-
-
-def _are_trains(folders: Parts) -> bool:
-    return len(folders) == 1 and folders[0].casefold() == "train"
-
-
-def _split_depth(folders: Parts) -> int:
-    return next(depth for depth, name in enumerate(folders) if split_of(name))
-
-
-def _with_one_spelling(places: dict[Parts, Place]) -> dict[Parts, Place]:
-    """Take train/Chair and test/chair for one class, unless some split has both, as a set of letters would."""
-    groups = {(split, group) for split, group in places.values() if group}
-    if len({(split, group.casefold()) for split, group in groups}) < len(groups):
-        return places
-    spelling = {group.casefold(): group for _, group in sorted(groups, key=lambda place: (place[0] == "train", place))}
-    return {folders: (split, group and spelling[group.casefold()]) for folders, (split, group) in places.items()}

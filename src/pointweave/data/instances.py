@@ -1,18 +1,17 @@
 """A data set of the objects inside its files."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pointweave.config import Preprocessing
 from pointweave.data.arrays import ArrayEntry
-from pointweave.data.class_table import IdTable
 from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
+from pointweave.data.id_table import IdTable
 from pointweave.data.samples import point_labels
-from pointweave.data.seal import NOT_TRUTH, holds_answers
-from pointweave.data.vocabulary import fold
+from pointweave.data.seal import holds_answers, not_truth
+from pointweave.data.vocabulary import spellings
 from pointweave.errors import PointweaveError, warn
 from pointweave.io import Cloud
 from pointweave.io.instances import By, Instance
@@ -44,17 +43,17 @@ def objects_in(
     settings = dataset.label_ids.added_to(Preprocessing.of(points=1))
 
     def commonest_label(one: Instance) -> str | None:
-        distinct, codes = point_labels(labels_of(one.cloud, settings), len(one.rows))
-        if not distinct:
+        labels = point_labels(labels_of(one.cloud, settings), len(one.rows))
+        if not labels.distinct:
             return None
-        commonest = distinct[int(codes[codes >= 0].bincount().argmax())]
+        commonest = labels.distinct[int(labels.sizes().argmax())]
         return dataset.label_names.get(commonest, str(commonest)) if isinstance(commonest, int) else commonest
 
     def entries_in(file: Entry) -> Iterator[Entry | None]:
         cloud = file.read(label)
         goes_by_labels = for_parts or not (table or (file.group and label is None))
         if goes_by_labels and holds_answers(cloud):
-            raise PointweaveError(f"{file.name}: {NOT_TRUTH}")
+            raise not_truth(file.name)
         for one in by.split(cloud, file.name):
             group = table.class_of(file.path, one.id) if table else file.group
             if for_parts:
@@ -82,6 +81,5 @@ def objects_in(
 
 
 def _with_one_spelling(entries: list[Entry]) -> list[Entry]:
-    uses = Counter(entry.group for entry in entries if entry.group)
-    commonest = {fold(group): group for group, _ in reversed(uses.most_common())}
-    return [replace(entry, group=entry.group and commonest[fold(entry.group)]) for entry in entries]
+    spelling = spellings([[entry.group] for entry in entries if entry.group])
+    return [replace(entry, group=entry.group and str(spelling[entry.group])) for entry in entries]

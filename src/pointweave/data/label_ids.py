@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pointweave.config import Preprocessing
-from pointweave.config.terms import LAS_NOISE, LAS_UNCLASSIFIED
-from pointweave.data.folders import read_json
+from pointweave.config.terms import LAS_NOISE, LAS_UNCLASSIFIED, NAMES_FILE
 from pointweave.errors import naming
+from pointweave.io.lines import read_json
 
 _ID = re.compile(r"\s*-?\d+\s*")
 _ADVICE = 'should give ids to each name, as in {"seat": 1, "leg": [2, 3], "unlabelled": 0}'
@@ -45,7 +45,7 @@ class LabelIds:
 
 def read_label_ids(root: str | Path) -> LabelIds:
     """`labels.json` is an object from name to ids or from id to name, or a list of names."""
-    path = Path(root) / "labels.json"
+    path = Path(root) / NAMES_FILE
     found = LabelIds()
     if not path.exists():
         return found

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from pointweave.config import Preprocessing
 from pointweave.config.terms import Label
+from pointweave.data.bad_files import collecting
 from pointweave.data.cache import Cache
 from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import fingerprints
@@ -31,6 +32,10 @@ _SCORED_POINTS = 16_384
 class PointLabels(NamedTuple):
     distinct: list[Label]
     codes: Tensor  # For each point, its label's place among the distinct ones, or -1.
+
+    def sizes(self) -> Tensor:
+        """How many points have each of the distinct labels."""
+        return self.codes[self.codes >= 0].bincount(minlength=len(self.distinct))
 
 
 def point_labels(labels: np.ndarray | None, count: int) -> PointLabels:
@@ -100,17 +105,15 @@ class Store:
 
     def load(self, entries: Iterable[Entry]) -> tuple[list[Sample], list[str]]:
         """The samples, and what is wrong with each file that gave none."""
-        samples, problems = [], []
+        samples = []
+        problems: list[str] = []
         for entry in entries:
-            try:
+            with collecting(problems):
                 stamp = entry.stamp()
                 facts = json.loads(self._record(entry, stamp).partition(b"\n")[0])
-            except PointweaveError as error:
-                problems.append(str(error))
-                continue
-            for message in facts.pop("warnings"):
-                warnings.warn(message, stacklevel=1)
-            samples.append(Sample(entry, stamp, **facts))
+                for message in facts.pop("warnings"):
+                    warnings.warn(message, stacklevel=1)
+                samples.append(Sample(entry, stamp, **facts))
         return samples, list(dict.fromkeys(problems))  # The clouds of a damaged batch share one.
 
     def subset(self, sample: Sample) -> tuple[Tensor, PointLabels]:

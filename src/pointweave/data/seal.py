@@ -17,12 +17,15 @@ from pointweave.errors import PointweaveError, naming
 from pointweave.io import Cloud, names, read
 from pointweave.io.scans import is_las, open_scan
 
-NOT_TRUTH = (
-    "was written by predict, so its labels are a model's own and no truth. "
-    "Correct them first, or give --label original_label if the input had labels"
-)
 _MOST_BITS, _FEWEST_BITS = 64, 16
 _STEPS = 1_000_000  # Confidence is written to six places.
+
+
+def not_truth(origin: object, former_field: str = "original_label") -> PointweaveError:
+    return PointweaveError(
+        f"{origin}: was written by predict, so its labels are a model's own and no truth. "
+        f"Correct them first, or give --label {former_field} if the input had labels"
+    )
 
 
 def labels_checksum(labels: np.ndarray) -> np.ndarray:

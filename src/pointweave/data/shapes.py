@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pointweave.config.terms import NAMES_FILE
 from pointweave.io import Cloud, sample_surface, write
 
 Triangles = np.ndarray  # (F, 3 corners, 3)
@@ -105,4 +106,4 @@ def write_shapes(root: Path, counts: dict[str, int], *, points: int = 2048, seed
             for number in range(count):
                 shape = make_shape(kind, random, points)
                 write(root / split / kind / f"{kind}_{number:03}.ply", Cloud(shape.points), shape.labels)
-    (root / "labels.json").write_text(json.dumps(dict(enumerate(PARTS)), indent=1))
+    (root / NAMES_FILE).write_text(json.dumps(dict(enumerate(PARTS)), indent=1))

@@ -28,9 +28,7 @@ def class_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
 def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     if bare := [sample.entry.name for sample in samples if not sample.labels]:
         raise PointweaveError(f"{bare[0]}: has no labelled points; --label names the field that has them")
-    examples = {type(sample.labels[0]): sample.entry.name for sample in samples}
-    if len(examples) > 1:
-        raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
+    check_one_kind({sample.entry.name: sample.labels for sample in samples})
     spelling = spellings([sample.labels for sample in samples])
     groups = {sample.entry.group for sample in samples}
     parts: dict[str, set[Label]] = defaultdict(set)
@@ -45,6 +43,12 @@ def part_vocabulary(samples: list[Sample], dataset: Dataset) -> Vocabulary:
     # A single category tells the network nothing, and predicting should not have to ask for it.
     categories = {group: tuple(sorted(map(numbers.__getitem__, own))) for group, own in parts.items() if len(parts) > 1}
     return Vocabulary(labels=tuple(labels), names=unique_names(labels, dataset.label_ids.names), categories=categories)
+
+
+def check_one_kind(by_file: dict[str, list[Label]]) -> None:
+    examples = {type(labels[0]): name for name, labels in by_file.items() if labels}
+    if len(examples) > 1:
+        raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
 
 
 def fold(label: Label) -> Label:

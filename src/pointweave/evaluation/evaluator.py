@@ -11,7 +11,7 @@ from pointweave.data.dataset import Dataset
 from pointweave.data.fingerprints import Register, fingerprints
 from pointweave.data.folders import Entry
 from pointweave.data.samples import surface_labels
-from pointweave.data.seal import NOT_TRUTH, holds_answers
+from pointweave.data.seal import holds_answers, not_truth
 from pointweave.errors import PointweaveError
 from pointweave.evaluation.robustness import Robustness
 from pointweave.evaluation.scoring import Example, Scorer
@@ -90,7 +90,7 @@ class Evaluator:
     def _example(self, entry: Entry, cloud: Cloud) -> Example:
         task, sampler = self._predictor.task, self._predictor.task.sampler
         if task.per_point and holds_answers(cloud):
-            raise PointweaveError(f"{entry.name}: {NOT_TRUTH}")
+            raise not_truth(entry.name)
         prepared = prepare(cloud, self._predictor.settings, entry.name)
         truth = task.target(entry.group, surface_labels(prepared), entry.name)
         return Example(

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointweave.config.terms import Scores
+from pointweave.config.terms import FORMER_CLASSES, Scores
 from pointweave.data.bad_files import report_bad_files
 from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
@@ -17,7 +17,7 @@ from pointweave.data.scenes.footprints import Seen
 from pointweave.data.scenes.reading import LabelBook
 from pointweave.data.scenes.recognising import scan_of
 from pointweave.data.scenes.squares import Squares
-from pointweave.data.seal import has_unedited_classes, holds_answers
+from pointweave.data.seal import has_unedited_classes, holds_answers, not_truth
 from pointweave.errors import PointweaveError
 from pointweave.evaluation.evaluator import entries_to_score
 from pointweave.evaluation.scoring import Scored
@@ -29,7 +29,7 @@ from pointweave.io.scans import Scan
 from pointweave.models.checkpoint import Checkpoint
 from pointweave.report.records import Case, FileRow, keep_worst
 from pointweave.sampling.scenes.tiles import Tile, lay_out
-from pointweave.tasks.metrics import AreaTallies, Tally
+from pointweave.tasks.metrics import AreaTallies, Tally, all_pairs
 from pointweave.tasks.scenes import Scenes
 from pointweave.terminal import track
 
@@ -37,9 +37,7 @@ _AREA_CELLS = 128  # Along the squares that are tallied apart, for the interval 
 
 
 def add_scene(scored: Scored, task: Scenes, case: Case, tallies: list[Tally]) -> None:
-    pairs = Counter[tuple[int, int]]()
-    for one in tallies:
-        pairs.update(one.pairs)
+    pairs = all_pairs(tallies)
     case = replace(case, score=task.score([Tally(None, pairs, np.zeros(1))])["miou"])
     scored.tallies += tallies
     keep_worst(scored.worst, case)
@@ -47,17 +45,10 @@ def add_scene(scored: Scored, task: Scenes, case: Case, tallies: list[Tally]) ->
 
 
 def refuse_answers(scan: Scan) -> None:
-    if scan.header:
-        remedy = "original_classification"
-        is_output = scan.label is None and has_unedited_classes(Path(str(scan.path)))
-    else:
-        remedy = "original_label"
-        is_output = holds_answers(scan.whole())
-    if is_output:
-        raise PointweaveError(
-            f"{scan.name}: was written by predict, so its labels are a model's own and no truth. "
-            f"Correct them first, or give --label {remedy} if the input had labels"
-        )
+    if not scan.header and holds_answers(scan.whole()):
+        raise not_truth(scan.name)
+    if scan.header and scan.label is None and has_unedited_classes(Path(str(scan.path))):
+        raise not_truth(scan.name, FORMER_CLASSES)
 
 
 class _Result(NamedTuple):

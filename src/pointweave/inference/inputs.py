@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from pointweave.data.arrays import as_cloud
-from pointweave.data.folders import split_of
+from pointweave.data.layout import split_of
 from pointweave.errors import PointweaveError
 from pointweave.inference.predictor import Predictor, Query, make_case
 from pointweave.io import Cloud, read

@@ -98,11 +98,10 @@ def _count_parts(samples: list[Sample], task: ObjectTask, store: Store) -> Findi
     """For each part, the clouds that have it, and its mean share of the points that a network is shown of them."""
     clouds, shares = Counter[int | None](), Counter[int | None]()
     for sample in samples:
-        codes = store.subset(sample)[1].codes
-        uses = codes[codes >= 0].bincount(minlength=len(sample.labels))
+        labels = store.subset(sample)[1]
         numbers = list(map(task.number, sample.labels))
         clouds.update(numbers)
-        shares.update(dict(zip(numbers, (uses / len(codes)).tolist(), strict=True)))
+        shares.update(dict(zip(numbers, (labels.sizes() / len(labels.codes)).tolist(), strict=True)))
     return {
         name: {"label": label, "clouds": clouds[number], "share": shares[number] / (clouds[number] or 1)}
         for number, (label, name) in enumerate(zip(task.vocabulary.labels, task.vocabulary.names, strict=True))

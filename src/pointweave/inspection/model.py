@@ -5,6 +5,7 @@ from pathlib import Path
 from pointweave.data.scenes.footprints import SCAN
 from pointweave.inspection.findings import Findings, cases, check_spelling, problem
 from pointweave.models.checkpoint import read_checkpoint
+from pointweave.models.flops import count_parameters
 
 
 def inspect_model(path: Path) -> Findings:
@@ -25,7 +26,7 @@ def inspect_model(path: Path) -> Findings:
         "network": card.network,
         "options": card.options,
         "task": card.task,
-        "parameters": sum(values.numel() for values in checkpoint.network.parameters()),
+        "parameters": count_parameters(checkpoint.network),
         "classes": list(names),
         "labels": list(card.vocabulary.labels),
         "categories": {name: [names[part] for part in parts] for name, parts in card.vocabulary.categories.items()},

@@ -1,11 +1,10 @@
 """Finding classes that size tells apart and shape does not. By default, a network sees shape alone."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
-from pointweave.data.samples import Sample, Store
+from pointweave.data.samples import Sample, Store, by_group
 
 _FEWEST, _MOST = 5, 50  # Clouds of a class to compare.
 _QUANTILES = [0.1, 0.3, 0.5, 0.7, 0.9]
@@ -24,12 +23,9 @@ def _measures(sample: Sample, store: Store) -> np.ndarray:
 
 def differing_in_size(samples: list[Sample], store: Store) -> Iterator[tuple[str, str, float]]:
     """Each such pair, as the larger class, the smaller one, and the ratio of their sizes."""
-    classes = defaultdict(list)
-    for sample in samples:
-        classes[str(sample.entry.group)].append(sample)
     measured = {
-        name: np.array([_measures(sample, store) for sample in members[:: -(-len(members) // _MOST)]])
-        for name, members in classes.items()
+        str(name): np.array([_measures(sample, store) for sample in members[:: -(-len(members) // _MOST)]])
+        for name, members in by_group(samples).items()
         if len(members) >= _FEWEST
     }
     names = list(measured)

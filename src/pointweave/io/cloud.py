@@ -83,6 +83,11 @@ class Cloud:
         return [name for name, values in present.items() if values is not None or (name == "normals" and self.is_mesh)]
 
     @property
+    def has_las_labels(self) -> bool:
+        """Whether its labels are LAS's stock `classification`."""
+        return self.las_classes is not None and names.key(self.label_field or "") == "classification"
+
+    @property
     def is_mesh(self) -> bool:
         """Whether there is a surface to sample."""
         return self.faces is not None and bool(self.face_normals.any())

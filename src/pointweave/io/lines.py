@@ -1,5 +1,6 @@
 """Text as lines, and lines as numbers."""
 
+import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pointweave.errors import warn
+from pointweave.errors import naming, warn
 from pointweave.io.limits import check_complete
 from pointweave.io.table import Columns, Lists, fields_of, fits
 
@@ -82,3 +83,11 @@ def report_surplus(path: Path, surplus: Sequence[str] | bytes) -> None:
     """Say so if data follows all that the header declares. Padding does not count."""
     if surplus.strip(b"\0 \t\r\n") if isinstance(surplus, bytes) else surplus:
         warn(path, "skipped the data that follows all that its header declares")
+
+
+def read_json(path: Path) -> Any:
+    with naming(path):
+        try:
+            return json.loads(decode(path.read_bytes()))
+        except json.JSONDecodeError as error:
+            raise ValueError(f"is not valid JSON: {error}") from error

@@ -17,13 +17,14 @@ from pointweave.data.dataset import Dataset
 from pointweave.errors import PointweaveError
 from pointweave.evaluation.scenes import SceneEvaluator
 from pointweave.evaluation.scoring import Scored
-from pointweave.inference.files import Outputs, find_files
+from pointweave.inference.files import find_files
 from pointweave.inference.inputs import PathLike, Source
+from pointweave.inference.outputs import Outputs
 from pointweave.inference.scenes.blocks import Labeller
 from pointweave.inference.scenes.files import Labelled, Order, label_files
 from pointweave.inference.scenes.progress import SurveyProgress
+from pointweave.inference.scenes.relabelling import Saving
 from pointweave.inference.scenes.results import ScenePrediction, predict_tile
-from pointweave.inference.scenes.saving import Saving
 from pointweave.inference.scenes.survey import work_through
 from pointweave.inference.scenes.workers import Job, Workers, workers_at
 from pointweave.io.instances import By

@@ -1,4 +1,4 @@
-"""How much arithmetic a network does."""
+"""How large a network is."""
 
 import copy
 
@@ -18,3 +18,7 @@ def count_flops(network: nn.Module, points: int) -> int:
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         logits_of(plain, cloud, torch.tensor([0]))
     return counter.get_total_flops() // 2
+
+
+def count_parameters(network: nn.Module) -> int:
+    return sum(weight.numel() for weight in network.parameters())

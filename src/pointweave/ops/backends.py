@@ -59,7 +59,8 @@ def sparing_compilation() -> Iterator[None]:
 
 def _sparing(name: str) -> Callable[..., Any]:
     def call(*inputs: Any) -> Any:
-        rows = max((x.shape[1] for x in inputs if isinstance(x, Tensor) and x.dim() == 3), default=0)
+        tensors = (x for one in inputs for x in (one if isinstance(one, tuple) else [one]))
+        rows = max((x.shape[1] for x in tensors if isinstance(x, Tensor) and x.dim() == 3), default=0)
         if rows <= _FEW_ROWS or name == "farthest_point_sample":  # It alone needs no more memory than its kernel.
             try:
                 with refusing_to_compile():

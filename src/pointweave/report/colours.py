@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pointweave.config.terms import Label
-from pointweave.io.writing import label_colour
+from pointweave.io.label_colours import label_colour
 from pointweave.terminal import printable
 
 RIGHT, WRONG, NEVER_PREDICTED = (0.45, 0.66, 0.95), (0.93, 0.16, 0.14), (0.98, 0.66, 0.1)

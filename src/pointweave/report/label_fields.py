@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pointweave.config.terms import LAS_UNCLASSIFIED
+from pointweave.config.terms import FORMER_CLASSES, LAS_UNCLASSIFIED
 from pointweave.errors import PointweaveError
 from pointweave.io import Cloud, names, roles
 
-_FORMER_CLASSES = "original_classification"
 _TRUTHS = ("truth", "groundtruth", "gt")
 _PREDICTIONS = ("prediction", "predicted", "pred")
 _LAS_DEFAULTS = (LAS_UNCLASSIFIED, 1)  # What a tile that nobody has classified holds.
@@ -40,9 +39,9 @@ def label_fields(cloud: Cloud, is_chosen: bool, truth: str | None) -> tuple[Labe
         return own, None
     if predicted:
         return predicted, _comparable(_read(cloud, field_named(cloud, *_TRUTHS)) or own, predicted)
-    if cloud.las_classes is not None and _FORMER_CLASSES in cloud.fields:
+    if cloud.las_classes is not None and FORMER_CLASSES in cloud.fields:
         own = _field(cloud, "classification", cloud.las_classes)
-        return own, _comparable(_read(cloud, _FORMER_CLASSES), own)
+        return own, _comparable(_read(cloud, FORMER_CLASSES), own)
     if own is None:
         return None, None
     # `predict` sets a field that is in its way aside, and leaves labels of another name as they are.
@@ -51,7 +50,7 @@ def label_fields(cloud: Cloud, is_chosen: bool, truth: str | None) -> tuple[Labe
 
 
 def _field(cloud: Cloud, name: str, values: np.ndarray) -> LabelField:
-    is_asprs = cloud.las_classes is not None and name in ("classification", _FORMER_CLASSES)
+    is_asprs = cloud.las_classes is not None and name in ("classification", FORMER_CLASSES)
     return LabelField(name, np.asarray(values), is_asprs)
 
 

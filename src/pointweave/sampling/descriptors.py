@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pointweave.config import Preprocessing
-from pointweave.sampling.geometry import principal_turn
+from pointweave.sampling.geometry import adjugate_of, principal_turn
 
 DESCRIBED_POINTS = 512
 _CENTRES = 128  # The first points, around which the grain is measured.
@@ -60,7 +60,7 @@ def _grain(points: Tensor) -> Tensor:
         sums = (weights @ products).unflatten(2, (4, 4))
         means = sums[..., :3, :] / sums[..., 3:, 3:]
         spread = (means[..., :3] - means[..., 3:] * means[..., 3:].mT) / blur**2 + 0.01 * torch.eye(3)
-        adjugate = torch.linalg.cross(spread.roll(-1, 2), spread.roll(1, 2))
+        adjugate = adjugate_of(spread)
         trace, minors = ((matrices * torch.eye(3)).sum((2, 3)) for matrices in (spread, adjugate))
         thickness = ((adjugate[..., 0, :] * spread[..., 0, :]).sum(-1) / minors).log()
         crowding, level = sums[..., 3, 3].log(), adjugate[..., 2, 2] / minors

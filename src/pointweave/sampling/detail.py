@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pointweave.sampling.geometry import adjugate_of
 from pointweave.tracing import count_of, rows_where
 
 _CELLS = 96  # Along the cloud's longest side.
@@ -34,7 +35,7 @@ def find_detail(points: Tensor) -> Tensor:
 def _roughness(covariances: Tensor) -> Tensor:
     """About the least eigenvalue over the middle one: 0 for a plane, and near 1 for a line or a lump."""
     covariances = covariances + 1e-3 * torch.eye(3)
-    adjugates = torch.linalg.cross(covariances[:, [1, 2, 0]], covariances[:, [2, 0, 1]])
+    adjugates = adjugate_of(covariances)
     determinant = (adjugates[:, 0] * covariances[:, 0]).sum(1)
     trace, minors = ((matrices * torch.eye(3)).sum((1, 2)) for matrices in (covariances, adjugates))
     return determinant * trace / minors.square()

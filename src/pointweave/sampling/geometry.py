@@ -18,6 +18,11 @@ def _unit_trace(matrices: Tensor) -> Tensor:
     return matrices / (matrices[:, :1, :1] + matrices[:, 1:2, 1:2] + matrices[:, 2:, 2:]).clamp_min(1e-12)
 
 
+def adjugate_of(covariances: Tensor) -> Tensor:
+    """For (..., 3, 3). It has the same eigenvectors, ranked in reverse."""
+    return torch.linalg.cross(covariances.roll(-1, -2), covariances.roll(1, -2))
+
+
 def _leading_projection(matrices: Tensor, squarings: int) -> Tensor:
     """Onto the first eigenvector of each covariance (B, 3, 3)."""
     matrices = _unit_trace(matrices)
@@ -31,10 +36,11 @@ def estimate_normals(points: Tensor, lengths: Tensor | None = None) -> Tensor:
     near = ops.take(points, ops.knn(points, points, _BULGE, lengths=lengths)).flatten(0, 1)
     patch = near[:, :_PLANE] - near[:, :_PLANE].mean(1, keepdim=True)
     spread = _unit_trace(patch.mT @ patch) + 1e-3 * torch.eye(3, device=points.device)
-    adjugate = torch.linalg.cross(spread.roll(-1, 1), spread.roll(1, 1))  # It ranks the eigenvectors in reverse.
     rows = points.flatten(0, 1)
     outward = rows - near.mean(1) + _OUTWARD * rows
-    return F.normalize((_leading_projection(adjugate, 4) * outward[:, None]).sum(-1), eps=_UNSURE).view_as(points)
+    return F.normalize((_leading_projection(adjugate_of(spread), 4) * outward[:, None]).sum(-1), eps=_UNSURE).view_as(
+        points
+    )
 
 
 def turn(views: Tensor, rotations: Tensor, has_normals: bool) -> Tensor:

@@ -30,18 +30,25 @@ def turn_upright(vectors: Tensor, up: str) -> Tensor:
     return torch.stack([vectors[..., axis] * sign for axis, sign in zip(*UPRIGHT[up], strict=True)], -1)
 
 
-def subset_of(points: Tensor, features: Sequence[Tensor], settings: Preprocessing, up: str) -> Drawn:
+def upright_features(features: Tensor, settings: Preprocessing, up: str) -> Tensor:
+    """(N, channels) with its normals, if it starts with any, turned and of length 1."""
+    if "normals" not in settings.features:
+        return features
+    normals = torch.nn.functional.normalize(turn_upright(features[:, :3].nan_to_num(0, 0, 0), up))
+    return torch.cat([normals, features[:, 3:]], 1)
+
+
+def subset_of(
+    points: Tensor, features: Sequence[Tensor], settings: Preprocessing, up: str, *, among_all: bool = False
+) -> Drawn:
     """`draw_subset` for finite points as the user has them, with their float32 values (N, width) of each feature."""
     points = turn_upright(points, up)
     if not settings.features:
-        return draw_subset(points, settings)
-    columns = list(features)
-    if "normals" in settings.features:
-        columns[0] = torch.nn.functional.normalize(turn_upright(columns[0].nan_to_num(0, 0, 0), up))
-    rest = torch.cat(columns, 1)
+        return draw_subset(points, settings, among_all=among_all)
+    rest = upright_features(torch.cat(list(features), 1), settings, up)
     # Among points in one place, the features decide the order, not the file.
     order = (rest.nan_to_num(0, 0, 0) * torch.arange(2, 2 + rest.shape[1]).sqrt()).sum(1).argsort(stable=True)
-    drawn = draw_subset(points.index_select(0, order), settings)
+    drawn = draw_subset(points.index_select(0, order), settings, among_all=among_all)
     rows = order[drawn.rows]
     return drawn._replace(rows=rows, subset=torch.cat([drawn.subset, _without_gaps(rest[rows])], 1))
 

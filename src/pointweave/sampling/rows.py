@@ -4,7 +4,7 @@ import numpy as np
 
 from pointweave.config import Preprocessing
 from pointweave.config.terms import LAS_NOISE, LAS_UNCLASSIFIED
-from pointweave.io import Cloud, finite_rows, names
+from pointweave.io import Cloud, finite_rows
 from pointweave.io.placeholders import no_returns
 
 
@@ -13,7 +13,7 @@ def labels_of(cloud: Cloud, settings: Preprocessing) -> np.ndarray | None:
     if cloud.labels is None or cloud.labels.dtype.kind != "i":
         return cloud.labels
     aliases = settings.aliases
-    if cloud.las_classes is not None and names.key(cloud.label_field or "") == "classification":
+    if cloud.has_las_labels:
         aliases = dict.fromkeys({LAS_UNCLASSIFIED, *LAS_NOISE}.difference(settings.las_classes), -1) | aliases
     if not aliases:
         return cloud.labels

@@ -44,10 +44,11 @@ def subset_size(settings: Preprocessing) -> int:
     return max(4096, 2 * settings.points)
 
 
-def draw_subset(points: Tensor, settings: Preprocessing) -> Drawn:
-    """From finite float64 points (N, 3)."""
+def draw_subset(points: Tensor, settings: Preprocessing, *, among_all: bool = False) -> Drawn:
+    """From finite float64 points (N, 3). With `among_all` every point is a candidate, as in format 1."""
     grid = _snap(points, points.amin(0), points.amax(0)) if settings.keep_strays else _without_strays(points)
-    picks = (_thin_to_detail if settings.detail else _thin)(grid.cells.float(), subset_size(settings))
+    cells, size = grid.cells.float(), subset_size(settings)
+    picks = _thin_to_detail(cells, size) if settings.detail else _thin(cells, size, among_all)
     shuffled = _shuffled.__wrapped__ if torch.compiler.is_exporting() else _shuffled  # A free count is no key.
     picks = picks[shuffled(picks.shape[0])]
     subset = grid.cells[picks]
@@ -80,11 +81,11 @@ def _without_strays(points: Tensor) -> _Grid:
     return grid._replace(rows=kept[grid.rows])
 
 
-def _thin(cells: Tensor, size: int) -> Tensor:
+def _thin(cells: Tensor, size: int, among_all: bool) -> Tensor:
     """At most `size` of the rows. Farthest points even out a scan's density. Their set is steadier than their order."""
 
     def sample(cells: Tensor) -> Tensor:
-        return _farthest(cells, size).sort().values
+        return _farthest(cells, size, among_all).sort().values
 
     return torch.cond(cells.shape[0] > size, sample, lambda cells: torch.arange(cells.shape[0]), (cells,))
 
@@ -97,8 +98,8 @@ def _thin_to_detail(cells: Tensor, size: int) -> Tensor:
     return rows_where(is_picked | (count_of(cells) <= size))
 
 
-def _farthest(cells: Tensor, most: int) -> Tensor:
-    rows = _candidates(cells, most)
+def _farthest(cells: Tensor, most: int, among_all: bool = False) -> Tensor:
+    rows = torch.arange(cells.shape[0]) if among_all else _candidates(cells, most)
     count = min(rows.shape[0], most)
     assume(count >= 1)
     assume(count <= rows.shape[0])

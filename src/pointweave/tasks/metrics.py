@@ -33,6 +33,13 @@ def tally(truth: Tensor, predicted: Tensor, confidence: Tensor, category: str | 
     return Tally(category, pairs, np.bincount(bins, sure - (true == answer), _BINS))
 
 
+def all_pairs(tallies: list[Tally]) -> Counter[tuple[int, int]]:
+    pairs = Counter[tuple[int, int]]()
+    for one in tallies:
+        pairs.update(one.pairs)
+    return pairs
+
+
 def _class_counts(pairs: dict[tuple[int, int], int]) -> dict[int, list[int]]:
     """For each class that occurs: how many are predicted rightly, how many are in truth, how many are predicted."""
     counts: dict[int, list[int]] = defaultdict(lambda: [0, 0, 0])
@@ -48,9 +55,7 @@ def _iou(right: int, true: int, predicted: int) -> float:
 
 
 def _common_scores(tallies: list[Tally], names: Sequence[str]) -> tuple[Scores, dict[int, list[int]]]:
-    pairs = Counter[tuple[int, int]]()
-    for one in tallies:
-        pairs.update(one.pairs)
+    pairs = all_pairs(tallies)
     confusion: dict[str, dict[str, int]] = {}
     for (true, answer), count in sorted(pairs.items()):
         if true < len(names):

@@ -48,10 +48,7 @@ class Segmentation(ObjectTask):
     def target(self, group: str | None, labels: PointLabels, origin: object) -> Tensor:
         if not labels.distinct:
             raise PointweaveError(f"{origin}: has no labelled points")
-        if type(labels.distinct[0]) is not type(example := self.vocabulary.labels[0]):
-            raise PointweaveError(
-                f"{origin}: has labels like {labels.distinct[0]!r}, but the model's are like {example!r}"
-            )
+        self.check_kind(labels.distinct[0], origin)
         # A label that the model never saw takes a number past its outputs, so it counts as missed.
         numbers = [self.size + i if n is None else n for i, n in enumerate(map(self.number, labels.distinct))]
         return torch.tensor([*numbers, -1])[labels.codes]

@@ -11,7 +11,6 @@ from torch import Tensor
 from pointweave.config import Vocabulary
 from pointweave.config.asprs import ASPRS_NAMES
 from pointweave.config.terms import Label, Scores
-from pointweave.errors import PointweaveError
 from pointweave.tasks import metrics
 from pointweave.tasks.task import Task
 
@@ -37,11 +36,10 @@ class Scenes(Task):
 
     def targets(self, labels: Sequence[Label | None], origin: object) -> np.ndarray:
         """For each label, and then for none, so that codes index it."""
-        example = self.vocabulary.labels[0]
         targets = []
         for label in labels:
-            if label is not None and type(label) is not type(example):
-                raise PointweaveError(f"{origin}: has labels like {label!r}, but the model's are like {example!r}")
+            if label is not None:
+                self.check_kind(label, origin)
             if label is None or (number := self.number(label)) is not None:
                 targets.append(-1 if label is None else number)
                 continue

@@ -10,6 +10,7 @@ from torch import Tensor
 from pointweave.config import Vocabulary
 from pointweave.config.terms import Label, Scores, TaskName
 from pointweave.data.vocabulary import fold
+from pointweave.errors import PointweaveError
 from pointweave.tasks import metrics
 
 
@@ -34,6 +35,11 @@ class Task(ABC):
         self.vocabulary = vocabulary
         self.size = len(vocabulary.labels)
         self.number = Index(vocabulary.labels)
+
+    def check_kind(self, label: Label, origin: object) -> None:
+        """Numbers and words never stand for each other."""
+        if type(label) is not type(example := self.vocabulary.labels[0]):
+            raise PointweaveError(f"{origin}: has labels like {label!r}, but the model's are like {example!r}")
 
     @abstractmethod
     def loss(

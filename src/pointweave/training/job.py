@@ -21,11 +21,12 @@ from pointweave.inference.devices import choose_device, explaining_memory, seed_
 from pointweave.models.checkpoint import Checkpoint, read_checkpoint
 from pointweave.report.records import Report
 from pointweave.terminal import progress_bar, say
-from pointweave.training.cost import Timing, check_memory, epochs_within
+from pointweave.training.cost import Timing, epochs_within
 from pointweave.training.curves import Curves
 from pointweave.training.inheriting import settle_network
 from pointweave.training.learner import MEMORY_REMEDY, Learner
 from pointweave.training.loop import Loop, lower_bound
+from pointweave.training.memory import check_memory
 from pointweave.training.messages import describe_epoch
 from pointweave.training.plan import Plan
 from pointweave.training.planning import Found, make_plan, survey

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from pointweave.data.benchmarks.labels import PARTS
-from pointweave.data.folders import Entry, Split
+from pointweave.data.folders import Entry
+from pointweave.data.layout import Split
 from pointweave.errors import PointweaveError, naming
 from pointweave.io import Cloud, names
 from pointweave.io.cloud import interpret

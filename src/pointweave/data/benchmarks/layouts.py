@@ -10,10 +10,11 @@ from pointweave.config.terms import Axis
 from pointweave.data.benchmarks.catalogue import BENCHMARKS
 from pointweave.data.benchmarks.entries import BatchFile, PointsAndLabelsEntry, TextEntry
 from pointweave.data.benchmarks.labels import MODELNET10, MODELNET40, PARTS, SYNSETS
-from pointweave.data.folders import Entry, Split, read_json, scan, subfolders
+from pointweave.data.folders import Entry, scan, subfolders
+from pointweave.data.layout import Split
 from pointweave.errors import PointweaveError, naming
 from pointweave.io import names
-from pointweave.io.lines import content_lines, decode
+from pointweave.io.lines import content_lines, decode, read_json
 
 _SPLITS: tuple[Split, ...] = ("train", "val", "test")
 _TRAIN_AND_TEST: tuple[Split, ...] = ("train", "test")

@@ -9,7 +9,7 @@ from pointweave.config import Preprocessing
 from pointweave.config.terms import Label
 from pointweave.data.samples import point_labels
 from pointweave.errors import PointweaveError
-from pointweave.io import Cloud, names
+from pointweave.io import Cloud
 from pointweave.io.spill import Spill
 from pointweave.sampling.rows import labels_of
 from pointweave.sampling.scenes.crops import OPTIONAL_FEATURES
@@ -64,8 +64,7 @@ class TileReader:
             codes = self._book.codes_of(cloud, self._settings, self.tile.scan.name)
             rows[:, CODE] = codes[usable]
             self.checksum = zlib.crc32(rows, self.checksum)
-            is_stock = names.key(cloud.label_field or "") == "classification"
-            self.has_las_classes = is_stock and cloud.las_classes is not None
+            self.has_las_classes = cloud.has_las_labels
         for name, columns in self._needed.items():
             values = values_of(rows)[:, columns.start].astype(np.float64)
             values = values[np.isfinite(values)]

@@ -12,7 +12,7 @@ from pointweave.data.arrays import ArrayEntry
 from pointweave.data.dataset import Dataset
 from pointweave.data.folders import Entry
 from pointweave.errors import PointweaveError
-from pointweave.io import finite_rows, names
+from pointweave.io import finite_rows
 from pointweave.io.scans import Scan, open_scan
 from pointweave.sampling.scenes.frames import bounds_in_metres, in_metres
 
@@ -58,8 +58,7 @@ def _verdict(entry: Entry, label: str | int | None, settings: Preprocessing) -> 
         cloud = next(scan.chunks())
         if cloud.labels is None or cloud.is_mesh or (scan.count == len(cloud.labels) and len(set(cloud.labels)) < 2):
             return "object"
-        is_stock = cloud.las_classes is not None and names.key(cloud.label_field or "") == "classification"
-        if is_stock and (scan.count > len(cloud.labels) or (cloud.labels == LAS_GROUND).any()):
+        if cloud.has_las_labels and (scan.count > len(cloud.labels) or (cloud.labels == LAS_GROUND).any()):
             return "scene"
         low, middle, high = np.quantile(
             in_metres(cloud.points[finite_rows(cloud.points)], scan, settings)[:, 2], [0.01, 0.5, 0.99]

@@ -1,13 +1,12 @@
 """The steps of `predict` for one cloud, as modules to trace. They only call what `predict` calls."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pointweave.config.terms import FEATURE_WIDTHS
 from pointweave.inference.predictor import Predictor
 from pointweave.sampling.objects import interpolate
-from pointweave.sampling.preparing import has_known_intensity, place, subset_of, turn_upright
+from pointweave.sampling.preparing import has_known_intensity, place, subset_of, turn_upright, upright_features
 from pointweave.sampling.views import view_rows, with_normals
 from pointweave.tracing import count_of, rows_where
 
@@ -85,9 +84,8 @@ class Portable(_NetworkStage):
     """All steps for a batch of one cloud (1, points, channels) in float32, which is its own subset and view."""
 
     def forward(self, clouds: Tensor, category: Tensor | None = None) -> tuple[Tensor, ...]:
-        points, features = turn_upright(clouds[0, :, :3], self.settings.up), clouds[0, :, 3:]
-        if "normals" in self.settings.features:
-            features = torch.cat([F.normalize(turn_upright(features[:, :3], self.settings.up)), features[:, 3:]], 1)
+        points = turn_upright(clouds[0, :, :3], self.settings.up)
+        features = upright_features(clouds[0, :, 3:], self.settings, self.settings.up)
         offsets = points - points[:1]  # Exact, where a sum far from the origin is not.
         offsets = offsets - offsets.mean(0)
         radius = offsets.norm(dim=1).max()

@@ -13,9 +13,10 @@ import numpy as np
 from pointweave.data.seal import is_work_of
 from pointweave.errors import PointweaveError, naming
 from pointweave.inference.devices import choose_device
-from pointweave.inference.files import Outputs
+from pointweave.inference.outputs import Outputs
 from pointweave.inference.scenes.blocks import Labeller
-from pointweave.inference.scenes.saving import Saving, save_scan
+from pointweave.inference.scenes.relabelling import Saving
+from pointweave.inference.scenes.saving import save_scan
 from pointweave.inference.scenes.survey import work_through
 from pointweave.inference.scenes.tiles import LabelledTile, Means
 from pointweave.inference.scenes.workers import Job, Workers

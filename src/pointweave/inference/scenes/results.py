@@ -10,7 +10,8 @@ from pointweave.config import Vocabulary
 from pointweave.data.samples import point_labels
 from pointweave.data.seal import labels_checksum
 from pointweave.inference.scenes.blocks import Labeller
-from pointweave.inference.scenes.saving import Former, Saving, final_labels, in_chunks, save_scan
+from pointweave.inference.scenes.relabelling import Former, Saving, final_labels
+from pointweave.inference.scenes.saving import in_chunks, save_scan
 from pointweave.inference.scenes.tiles import LabelledTile, Means
 from pointweave.io import Cloud
 from pointweave.io.scans import Scan

@@ -49,7 +49,7 @@ def _checksum(entry: Entry, recipe: Recipe) -> int:
     surface = surface_of(entry.read(recipe.label, recipe.points if recipe.first_rows else None), settings)
     rows = finite_rows(points := surface.stored_points)
     features = [values.nan_to_num(0, 0, 0) for values in features_of(surface, recipe.features, rows, entry.name)]
-    drawn = subset_of(torch.from_numpy(points[rows]), features, settings, settings.up)
+    drawn = subset_of(torch.from_numpy(points[rows]), features, settings, settings.up, among_all=True)
     labels = point_labels(surface.labels, len(points))
     facts = ascii((entry.split, labels.distinct, f"{float(drawn.radius):.6g}")).encode()
     return zlib.crc32(facts + drawn.subset.numpy().tobytes() + labels.codes[rows][drawn.rows].numpy().tobytes())

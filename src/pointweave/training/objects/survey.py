@@ -86,9 +86,9 @@ def _starves_a_part(samples: list[Sample], store: Store) -> bool:
     counts: dict[object, list[int]] = {}
     for sample in samples:
         if sample.is_thinned and len(sample.labels) > 1:
-            codes = store.subset(sample)[1].codes
-            uses = codes[codes >= 0].bincount(minlength=len(sample.labels))
-            for label, count in zip(sample.labels, (uses * len(codes) / uses.sum().clamp_min(1)).tolist(), strict=True):
+            sizes = store.subset(sample)[1].sizes()
+            scaled = sizes * sample.subset_size / sizes.sum().clamp_min(1)
+            for label, count in zip(sample.labels, scaled.tolist(), strict=True):
                 counts.setdefault(label, []).append(count)
     return any(median(own) < _ENOUGH_POINTS for own in counts.values())
 

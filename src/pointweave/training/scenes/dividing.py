@@ -10,7 +10,7 @@ from pointweave.config import Vocabulary
 from pointweave.config.asprs import ASPRS_NAMES
 from pointweave.data.scenes.areas import hold_out
 from pointweave.data.scenes.squares import Fold, Squares
-from pointweave.data.vocabulary import spellings, unique_names
+from pointweave.data.vocabulary import check_one_kind, spellings, unique_names
 from pointweave.errors import PointweaveError
 from pointweave.tasks.scenes import Scenes
 from pointweave.training.scenes.survey import SceneSurvey, TrainingTile
@@ -50,9 +50,7 @@ def task_of(found: SceneSurvey) -> Scenes:
         [label for code in np.unique(one.counts[:, 1]) if code >= 0 and (label := book.labels[code]) is not None]
         for one in found.samples
     ]
-    examples = {type(label): one.entry.name for one, own in zip(found.samples, by_file, strict=True) for label in own}
-    if len(examples) > 1:
-        raise PointweaveError(f"{examples[str]}: has words for labels, but {examples[int]} has numbers")
+    check_one_kind({one.entry.name: own for one, own in zip(found.samples, by_file, strict=True)})
     present = set(spellings(by_file).values())
     choices = {choice for label in present for choice in settings.either.get(label, ())}  # type: ignore[arg-type]
     if len(labels := sorted(present.difference(settings.either) | choices)) < 2:

@@ -9,12 +9,13 @@ from typing import Any, BinaryIO, NamedTuple
 import laspy
 import numpy as np
 
+from pointweave.config.terms import FORMER_CLASSES
 from pointweave.io.formats.las.extras import declare_no_ranges
 from pointweave.io.formats.las.reading import ANSWERS_RECORD
 from pointweave.io.formats.las.records import opened
-from pointweave.io.formats.las.writing import copy_of_header
+from pointweave.io.formats.las.writing import copy_of_header, version_for
 
-FORMER_CLASSES, CONFIDENCE = "original_classification", "confidence"
+CONFIDENCE = "confidence"
 _CONFIDENCE_STEPS = 250  # In one byte. As a float it would add half to the size of a LAZ file.
 _DIGEST_BYTES = 32
 
@@ -122,6 +123,5 @@ def _with_answers(source: laspy.LasHeader) -> laspy.LasHeader:
         [laspy.ExtraBytesParams(FORMER_CLASSES, "u1"), laspy.ExtraBytesParams(CONFIDENCE, "u1", **scaled)]
     )
     declare_no_ranges(header)
-    oldest = laspy.point.dims.preferred_file_version_for_point_format(header.point_format.id)
-    header.version = min(max(header.version, laspy.header.Version.from_str(oldest)), laspy.header.Version(1, 5))
+    header.version = version_for(header, header.point_format)
     return header

@@ -130,6 +130,12 @@ def copy_of_header(source: laspy.LasHeader) -> laspy.LasHeader:
     return header
 
 
+def version_for(header: laspy.LasHeader, point_format: laspy.PointFormat) -> laspy.header.Version:
+    """The header's own, if that has the point format and laspy can write it."""
+    oldest = laspy.point.dims.preferred_file_version_for_point_format(point_format.id)
+    return min(max(header.version, laspy.header.Version.from_str(oldest)), laspy.header.Version(1, 5))
+
+
 def _header_for(source: laspy.LasData, columns: Columns, notes: list[str]) -> laspy.LasHeader:
     header = copy_of_header(source.header)
     header.vlrs[:] = [record for record in header.vlrs if record.user_id != OUR_RECORDS]
@@ -139,7 +145,5 @@ def _header_for(source: laspy.LasData, columns: Columns, notes: list[str]) -> la
     format_id = header.point_format.id
     point_format = laspy.PointFormat(_WITH_COLOUR.get(format_id, format_id) if "red" in columns else format_id)
     point_format.dimensions.extend(header.point_format.extra_dimensions)
-    oldest = laspy.point.dims.preferred_file_version_for_point_format(point_format.id)
-    version = min(max(header.version, laspy.header.Version.from_str(oldest)), laspy.header.Version(1, 5))
-    header.set_version_and_point_format(version, point_format)
+    header.set_version_and_point_format(version_for(header, point_format), point_format)
     return header

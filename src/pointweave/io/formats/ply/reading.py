@@ -1,7 +1,6 @@
-"""PLY, in text or either byte order. Written as little-endian binary, with all the elements that it came with."""
+"""From PLY, in text or either byte order, to a table."""
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,18 +8,12 @@ import numpy as np
 
 from pointweave.errors import warn
 from pointweave.io import viewers, words
+from pointweave.io.formats.ply.header import TYPES, Header, Values
 from pointweave.io.limits import check_complete, check_count
 from pointweave.io.lines import as_declared, content_lines, decode, parse_lists, parse_records, report_surplus
-from pointweave.io.names import without_blanks, without_colons
-from pointweave.io.table import Columns, Lists, Table, as_records, fields_of, flattened, narrowed, runs
+from pointweave.io.table import Columns, Lists, Table, fields_of, runs
 
-_TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
-_TYPES |= {"float": "f4", "double": "f8"}
-_TYPE_NAMES = {code: name for name, code in _TYPES.items()}
-_TYPES |= {np.dtype(code).name: code for code in [*_TYPE_NAMES, "i8", "u8", "f2"]}
 _BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
-
-Values = dict[str, np.ndarray | Lists]
 
 
 class Property(NamedTuple):
@@ -45,12 +38,6 @@ class Element(NamedTuple):
     @property
     def dtype(self) -> np.dtype:
         return np.dtype([(each.name, each.dtype) for each in self.properties])
-
-
-@dataclass(frozen=True)
-class Header:
-    comments: list[str] = field(default_factory=list)
-    elements: dict[str, Values] = field(default_factory=dict)  # all that the table has no place for
 
 
 def read(path: Path) -> Table:
@@ -104,7 +91,7 @@ def _parse_header(text: str) -> tuple[str, list[Element], list[str]]:
     elements: list[Element] = []
 
     def dtype(name: str) -> np.dtype:
-        return np.dtype(_BYTE_ORDERS[encoding] + _TYPES[name])
+        return np.dtype(_BYTE_ORDERS[encoding] + TYPES[name])
 
     for line in text.strip().splitlines()[1:]:
         try:
@@ -249,67 +236,3 @@ def _row_starts(data: bytes, offset: int, element: Element, rows: int) -> list[i
             check_complete(element.rows, row, element.things)
         starts.append(offset)
     return starts
-
-
-def write(path: Path, table: Table) -> None:
-    header = table.header if isinstance(table.header, Header) else Header()
-    vertex, notes = words.encode(without_blanks(flattened(viewers.with_narrow_types(without_colons(table.columns)))))
-    face, face_notes = words.encode(without_blanks(table.face_columns))
-    elements: dict[str, Values] = {"vertex": {**viewers.with_scalar_copies(vertex)}}
-    if table.polygons:
-        corners = Lists(table.polygons.sizes, table.polygons.values.astype(np.int32))
-        elements["face"] = {"vertex_indices": corners, **face}
-    for name, values in header.elements.items():
-        elements[name] = elements.get(name, {}) | values
-
-    lines = ["ply", "format binary_little_endian 1.0", *header.comments]
-    lines += [f"comment {note}" for note in notes] + [f"comment face {note}" for note in face_notes]
-    bodies = []
-    for name, values in elements.items():
-        if values:
-            declarations, body = _packed(name, values)
-            lines += declarations
-            bodies.append(body)
-    with path.open("wb") as file:
-        file.write("\n".join([*lines, "end_header\n"]).encode())
-        file.writelines(body.view(np.uint8).data for body in bodies)
-
-
-def _storable(name: str, values: np.ndarray) -> np.ndarray:
-    """PLY has no 64-bit integers, half floats or booleans."""
-    if values.dtype.str[1:] in _TYPE_NAMES:
-        return values
-    if values.dtype.kind in "iu" and max(-int(values.min()), int(values.max())) > 2**53:
-        raise ValueError(f"PLY cannot hold the 64-bit numbers of the field '{name}'; write .csv or .npy")
-    return narrowed(values, *([] if values.dtype.kind == "f" else [np.int32]), np.float32, np.float64)
-
-
-def _packed(element: str, values: Values) -> tuple[list[str], np.ndarray]:
-    """An element's header lines and its bytes."""
-    lines = []
-    parts: list[np.ndarray | Lists] = []
-    for name, column in values.items():
-        if isinstance(column, Lists):
-            sizes = narrowed(column.sizes, np.uint8, np.int32)
-            items = _storable(name, column.values)
-            parts += [sizes, Lists(column.sizes, items)]
-            lines.append(f"property list {_TYPE_NAMES[sizes.dtype.str[1:]]} {_TYPE_NAMES[items.dtype.str[1:]]} {name}")
-        else:
-            parts.append(items := _storable(name, column))
-            lines.append(f"property {_TYPE_NAMES[items.dtype.str[1:]]} {name}")
-    return [f"element {element} {len(parts[0])}", *lines], _interleaved(parts)
-
-
-def _interleaved(parts: list[np.ndarray | Lists]) -> np.ndarray:
-    if all(isinstance(part, np.ndarray) or np.ptp(part.sizes) == 0 for part in parts):
-        even = [
-            part.values.reshape(len(part.sizes), part.sizes[0]) if isinstance(part, Lists) else part for part in parts
-        ]
-        return as_records({str(index): part for index, part in enumerate(even)})
-    lists = [part if isinstance(part, Lists) else Lists.from_rows(part[:, None]) for part in parts]
-    widths = np.stack([part.sizes * part.values.itemsize for part in lists], axis=1)
-    starts = (np.cumsum(widths) - widths.ravel()).reshape(widths.shape)
-    body = np.empty(widths.sum(), np.uint8)
-    for part, start, width in zip(lists, starts.T, widths.T, strict=True):
-        body[runs(start, width)] = as_records({"value": part.values}).view(np.uint8)
-    return body
