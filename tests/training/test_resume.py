@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import pointweave as pw
-from pointweave.training import cost, loop
+from pointweave.training import loop, memory
 from pointweave.training.learner import Learner
 from pointweave.training.objects.batches import Batches
 from pointweave.training.run import Run
@@ -176,7 +176,7 @@ def test_running_out_of_memory_names_the_remedy(shapes, stopped, monkeypatch):
 
 
 def test_a_step_that_cannot_fit_is_refused_before_the_system_kills_it(shapes, tmp_path, monkeypatch):
-    monkeypatch.setattr(cost, "free_memory", lambda device: 2e9)
+    monkeypatch.setattr(memory, "free_memory", lambda device: 2e9)
     with pytest.raises(pw.PointweaveError, match=r"a step needs over \d+.* GB.*--batch-size"):
         pw.train(shapes, out=tmp_path / "new/run", points=65_536, batch_size=32)
     assert not (tmp_path / "new").exists()

@@ -198,7 +198,7 @@ def _normalise(x: Tensor, activation: Activation) -> Tensor:
 
 
 def _rectify(x: Tensor, slope: float) -> Tensor:
-    return x if slope == 1 else F.leaky_relu(x, slope) if slope else x.relu()
+    return x if slope == 1 else F.leaky_relu(x, slope)
 
 
 def activate(x: Tensor, activation: Activation) -> Tensor:
