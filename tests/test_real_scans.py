@@ -133,6 +133,7 @@ def test_intensity_on_another_scale_is_refused_with_both_ranges(random, learnt, 
         pw.train("data", out="mixed", features="intensity", **TINY)
 
 
+@pytest.mark.slow
 def test_a_thin_pipe_on_a_large_scan_is_learnt(random):
     def scan():
         along, around = random.uniform(0, 1.5, 200), random.uniform(0, 7, 200)

@@ -78,7 +78,7 @@ def test_corruptions_move_points_as_far_as_defined():
     assert turns[:, 0, 2].abs().max() == pytest.approx(0.5, abs=0.02)  # The sine of the middle angle.
 
 
-@pytest.mark.parametrize("kind", ["classifier", "segmenter"])
+@pytest.mark.parametrize("kind", ["classifier", pytest.param("segmenter", marks=pytest.mark.slow)])
 def test_eval_reports_robustness(command, request, shapes, tmp_path, kind):
     run = request.getfixturevalue(kind)
     scores = json.loads(command("eval", run, shapes, "--robustness", "--json", "--report", "new/page.html")[1])
@@ -134,6 +134,7 @@ def test_eight_threads_get_the_answers_that_one_does(request, shapes, kind):
             np.testing.assert_allclose(together.confidence, alone.confidence, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_many_calls(segmenter, tries):
     model, random = pw.load(segmenter), np.random.default_rng(0)
 

@@ -100,7 +100,7 @@ def assert_close(errors):
     assert np.quantile(errors, 0.75) < 1e-4 and errors.max() < 0.05
 
 
-@with_tasks(variant for variant in VARIANTS if variant not in NETWORKS)
+@with_tasks([variant for variant in VARIANTS if variant not in NETWORKS], quick=["tcenet encoder=graph"])
 def test_every_ablation_runs_in_onnx_as_in_torch(variant, task):
     """The network alone, as the rest of the file is the same for all."""
     network, batch = checkpoint_of(variant, task).network, clouds(2, 96, 3)
@@ -112,7 +112,7 @@ def test_every_ablation_runs_in_onnx_as_in_torch(variant, task):
     assert_close((program(batch)[0].softmax(-1) - wanted).abs().amax(-1).numpy())
 
 
-@with_tasks(name for name in NETWORKS if name != "ctnet")  # The other tests export that.
+@with_tasks([name for name in NETWORKS if name != "ctnet"], quick=["tcenet"])  # The other tests export that.
 def test_every_network_agrees_with_predict(variant, task):
     checkpoint = checkpoint_of(variant, task)
     graph = build_graph(checkpoint)
@@ -120,6 +120,7 @@ def test_every_network_agrees_with_predict(variant, task):
     assert_close(errors_of(graph, checkpoint))
 
 
+@pytest.mark.slow
 def test_estimated_normals_and_alignment_agree_with_predict():
     checkpoint = checkpoint_of("pointnet", "segmentation", features="colour", estimate_normals=True, align=True)
     assert_close(errors_of(build_graph(checkpoint), checkpoint))
@@ -304,6 +305,7 @@ def test_a_failing_exporter_gives_its_cause(classifier, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_export_is_silent_and_the_model_answers_meanwhile(tmp_path, capfd):
     model = model_of(checkpoint_of("pointnet", "classification"), "bf16")
     cloud = np.random.default_rng(0).normal(size=(50, 3))

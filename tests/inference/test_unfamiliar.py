@@ -65,6 +65,7 @@ def test_a_model_with_no_validation_has_no_threshold(command):
     assert "has a threshold" in command("export", "run", "model.onnx", "--unfamiliar")[2]
 
 
+@pytest.mark.slow
 def test_the_onnx_file_says_it_on_request(run, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
     model, clouds = pw.load(run), np.stack(made("mug", 3, 1) + noise(1))

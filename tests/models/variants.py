@@ -1,5 +1,7 @@
 """Every network, task and ablation, for the tests of what all of them must do."""
 
+from itertools import cycle
+
 import pytest
 import torch
 
@@ -17,9 +19,10 @@ VARIANTS = [
 every_variant = pytest.mark.parametrize(("variant", "task"), [(v, task) for v in VARIANTS for task in TASKS])
 
 
-def with_tasks(variants):
-    """Each with both tasks, of which one, in turn, is left to the slow tests."""
-    pairs = [(variant, task, (n + m) % 2) for n, variant in enumerate(variants) for m, task in enumerate(TASKS)]
+def with_tasks(variants, quick):
+    """Each with both tasks. The `quick` ones have one task, in turn, and the rest is left to the slow tests."""
+    kept = list(zip(quick, cycle(TASKS)))
+    pairs = [(variant, task, (variant, task) not in kept) for variant in variants for task in TASKS]
     cases = [pytest.param(variant, task, marks=[pytest.mark.slow] * is_slow) for variant, task, is_slow in pairs]
     return pytest.mark.parametrize(("variant", "task"), cases)
 

@@ -110,7 +110,7 @@ def test_triton_kernels_in_the_interpreter():
     assert "passed" in report and "skipped" not in report
 
 
-@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("capability", [pytest.param(80, marks=pytest.mark.slow), 90])
 def test_triton_kernels_compile(capability, monkeypatch, tmp_path):
     triton = pytest.importorskip("triton")
     monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))

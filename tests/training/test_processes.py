@@ -46,6 +46,7 @@ def test_under_torchrun_one_process_speaks_and_each_sample_counts_once(data, tmp
         assert together["accuracy"] > 0.4
 
 
+@pytest.mark.slow
 def test_devices_stop_together_and_resume_to_the_byte(data, tmp_path):
     command = "pointweave", "train", data, "--devices", 2, "--epochs", 8, "--resume", *OPTIONS, "--out"
     child = start(*command, tmp_path / "broken")

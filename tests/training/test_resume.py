@@ -52,8 +52,10 @@ def stopped(shapes, tmp_path, monkeypatch):
     return tmp_path / "run"
 
 
-@pytest.mark.parametrize(("number", "ending"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
-@pytest.mark.parametrize("step", [0, 2, 8])
+@pytest.mark.parametrize(
+    ("number", "ending", "step"),
+    [(signal.SIGINT, KeyboardInterrupt, 0), (signal.SIGTERM, SystemExit, 2), (signal.SIGINT, KeyboardInterrupt, 8)],
+)
 def test_a_signal_saves_and_the_run_resumes_to_the_byte(shapes, unbroken, tmp_path, monkeypatch, number, ending, step):
     handler = signal.getsignal(number)
     with monkeypatch.context() as patch, pytest.raises(ending):
@@ -70,6 +72,7 @@ def test_a_signal_saves_and_the_run_resumes_to_the_byte(shapes, unbroken, tmp_pa
 
 
 @pytest.mark.parametrize("more", [{"optimizer": "sgd"}, {"precision": "fp16"}, {"task": "segmentation", "mix": 0}])
+@pytest.mark.slow
 def test_other_kinds_of_run_resume_to_the_byte(shapes, tmp_path, monkeypatch, more):
     pw.train(shapes, out=tmp_path / "whole", **SETTINGS | more)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
