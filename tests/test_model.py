@@ -119,3 +119,8 @@ def test_a_cut_model_file_is_refused(classifier, tmp_path):
     (tmp_path / "m").write_bytes((classifier / "model.safetensors").read_bytes()[:-100])
     with pytest.raises(pw.PointweaveError, match="damaged"):
         pw.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_a_checksum_does_not_depend_on_strides(count):
+    assert checksum_of({"a": torch.ones(1).as_strided([count], [0])}) == checksum_of({"a": torch.ones(count)})

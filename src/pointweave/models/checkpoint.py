@@ -54,7 +54,7 @@ def checksum_of(tensors: Mapping[str, Tensor]) -> str:
     """The SHA-256 of their bytes, in the order of their names."""
     digest = hashlib.sha256()
     for name in sorted(tensors):
-        digest.update(tensors[name].cpu().contiguous().flatten().view(torch.uint8).numpy())
+        digest.update(storable(tensors[name].flatten()).view(torch.uint8).numpy())
     return digest.hexdigest()
 
 

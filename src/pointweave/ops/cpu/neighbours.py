@@ -179,7 +179,7 @@ def _search(
     sizes, query_sizes = lengths_of(support, lengths), lengths_of(query, query_lengths)
     if width != 3:
         launch(_search_features, clouds * queries, query, support, sizes, query_sizes, out, grain=128)
-    elif support.shape[1] <= 8192 or queries <= 512:
+    elif support.shape[1] <= min(256 * (k + 2), 8192) or queries <= 512:  # A tree pays sooner for few neighbours.
         launch(_search_space, clouds * queries, query, support, sizes, query_sizes, limit, out, grain=128)
     else:
         for cloud in np.flatnonzero(sizes).tolist():
