@@ -22,7 +22,7 @@ def widest_gap(points, rows):
 
 @pytest.mark.parametrize("name", ["mug", "table"])
 def test_it_covers_an_uneven_scan_almost_as_farthest_points_of_all_would(name):
-    points = shape(name, 100_000)
+    points = shape(name, 200_000)
     points = points[(points[:, 0] > points[:, 0].quantile(0.8)) | (torch.rand(len(points)) < 0.05)]
     rows = draw_subset(points, SETTINGS).rows
     exact = ops.farthest_point_sample(points[None].float(), subset_size(SETTINGS))[0]
