@@ -8,11 +8,13 @@ from timing import best_times, header, row
 
 from pointweave import ops
 from pointweave.models import count_flops
-from pointweave.ops.cpu.runtime import empty, lean_kernel
+from pointweave.ops.cpu.matmul import BLOCK, matmul, pack
+from pointweave.ops.cpu.runtime import empty, kernel, lean_kernel, scratch
 from pointweave.ops.cpu.simd import LANES, at, on_stack
 from pointweave.ops.cpu.threads import launch
 
 CHAINS, STEPS, BATCH = 12, 20_000_000, 16  # So many independent chains keep every unit busy.
+PRODUCTS, WIDTH = 300, 256
 
 
 @lean_kernel
@@ -28,6 +30,13 @@ def multiply_add(start, stop, values):
         values[start, chain, every] = sums[chain, every]
 
 
+@kernel
+def multiply_in_cache(start, stop, rows, weight):
+    panels, out = pack(weight, False), scratch(BLOCK, WIDTH)
+    for _ in range(PRODUCTS):
+        matmul(rows, panels, out, False, False)
+
+
 @torch.no_grad()
 def main():
     threads, network = torch.get_num_threads(), make_network("pointweave", "ctnet", "classification")
@@ -35,6 +44,10 @@ def main():
         "Registers alone": (
             partial(launch, multiply_add, threads, empty(threads, CHAINS, LANES).zero_()),
             threads * STEPS * CHAINS * LANES,
+        ),
+        "A product in cache, as within an edge layer": (
+            partial(launch, multiply_in_cache, threads, empty(BLOCK, WIDTH).normal_(), empty(WIDTH, WIDTH).normal_()),
+            threads * PRODUCTS * BLOCK * WIDTH * WIDTH,
         ),
         "A linear layer of 512 channels": (
             partial(ops.linear, torch.randn(16_384, 512), torch.randn(512, 512)),

@@ -15,8 +15,9 @@ from ops.cases import ARGUMENTS, errors, run
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import pointweave as pw
-from pointweave import PointweaveError
+from pointweave import PointweaveError, ops
 from pointweave.data.shapes import make_shape
+from pointweave.inference import inputs
 from pointweave.ops import backends, cpu, fused_attention, reference
 
 
@@ -73,10 +74,20 @@ def test_cuda_samples_on_the_host_unless_triton_or_a_graph_takes_over(triton, is
     assert not backends.samples_on_host(torch.empty(1, 9, 3))
 
 
+def test_only_a_programs_first_objects_are_spared_compilation_and_only_while_they_are_answered(monkeypatch):
+    model, spared, real = pw.load("tcenet-modelnet40"), [], ops.global_pool
+    monkeypatch.setattr(inputs, "_first_objects", inputs._FirstObjects())
+    monkeypatch.setattr(ops, "global_pool", lambda x: spared.append(backends.backend_for(x) is not cpu) or real(x))
+    for _ in range(5):
+        for _ in model.predict_each([torch.randn(50, 3)]):
+            assert backends.backend_for(torch.ones(1)) is cpu
+    assert spared == [True] * 4 + [False]
+
+
 def test_a_first_prediction_compiles_nothing_and_answers_alike(tmp_path):
     np.save(file := tmp_path / "mug.npy", make_shape("mug", np.random.default_rng(0), 5000).points)
     command = "-m", "pointweave", "predict", "modelnet40", file, "--json"
-    answer = json.loads(python(*command, NUMBA_CACHE_DIR=str(tmp_path / "kernels")))
+    answer = json.loads(python(*command, OMP_NUM_THREADS="2", NUMBA_CACHE_DIR=str(tmp_path / "kernels")))
     wanted = pw.load("modelnet40").predict(file)
     assert (answer["label"], answer["confidence"]) == (wanted.label, pytest.approx(wanted.confidence, abs=0.01))
     assert not list(tmp_path.rglob("*.nbc"))

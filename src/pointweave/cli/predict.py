@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from json import dumps
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 _SCENES = Parameter(group="Scenes")
 _STANDARD_INPUT = Path("-")
-_FEW_FILES = 4  # So many objects are answered sooner than the kernels compile.
 
 
 def predict(
@@ -84,7 +83,6 @@ def predict(
     from pointweave.cli.table import AnswerTable
     from pointweave.io.instances import By
     from pointweave.model import load
-    from pointweave.ops import sparing_compilation
     from pointweave.report.predictions import PredictionPage
 
     loaded = load(model, device="cpu" if scheduler else device, precision=precision)
@@ -109,11 +107,7 @@ def predict(
         answer_all = partial(answers.of_objects, **of_objects)  # type: ignore[arg-type]
     rounds = _piped_paths() if is_piped else [paths]
     failures = 0
-    is_small = len(paths) <= _FEW_FILES and all(map(os.path.isfile, paths)) and not by and loaded.task != "scene"
-    with (
-        suppress(*[KeyboardInterrupt] if is_piped else []),  # It is the usual end of a camera's loop.
-        sparing_compilation() if is_small else nullcontext(),
-    ):
+    with suppress(*[KeyboardInterrupt] if is_piped else []):  # It is the usual end of a camera's loop.
         for file, answer in chain.from_iterable(
             answer_all(loaded, own, out or Path(OUTPUT_FOLDER), **common) for own in rounds
         ):

@@ -3,12 +3,14 @@
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from pointweave import ops
 from pointweave.data.arrays import as_cloud
 from pointweave.data.layout import split_of
 from pointweave.errors import PointweaveError
@@ -26,6 +28,23 @@ class Input(Query):
     source: Source
     cloud: Cloud
     prepared: Prepared
+
+
+class _FirstObjects:
+    """A program's first few objects do not wait for kernels to compile. One that goes on will repay the wait."""
+
+    def __init__(self) -> None:
+        self._left = 4
+
+    def another(self) -> AbstractContextManager[None]:
+        self._left -= 1
+        return self.sparing()
+
+    def sparing(self) -> AbstractContextManager[None]:
+        return ops.sparing_compilation() if self._left >= 0 else nullcontext()
+
+
+_first_objects = _FirstObjects()
 
 
 def is_one(source: object) -> bool:
@@ -57,24 +76,32 @@ def predict_each(
     predictor: Predictor, sources: Iterable[Source], category: str | None
 ) -> Iterator[tuple[Source, Prediction | PointweaveError]]:
     """Each source with its prediction, in order. A bad one comes with its error, as soon as it is found."""
-    task = predictor.task
     failures: list[tuple[Source, PointweaveError]] = []
     if category is not None:
-        task.choose_category(category, None, "the input")
+        predictor.task.choose_category(category, None, "the input")
 
     def inputs() -> Iterator[Input]:
         for source in sources:
             try:
-                yield open_input(source, predictor, category)
+                with _first_objects.another():
+                    one = open_input(source, predictor, category)
+                yield one
             except PointweaveError as error:
                 failures.append((source, error))
 
     for batch in predictor.batches(inputs()):
         yield from failures
         failures.clear()
-        scores = predictor.strangeness([one.subset for one in batch], torch.tensor([one.radius for one in batch]))
-        for place, (one, probabilities) in enumerate(zip(batch, predictor.answer(batch), strict=True)):
-            numbers, confidence = task.sampler.most_likely(probabilities, one.subset, one.placed)
-            case = replace(make_case(one, probabilities), strangeness=None if scores is None else float(scores[place]))
-            yield one.source, task.result(numbers, confidence, probabilities, one.cloud, case)
+        with _first_objects.sparing():
+            predictions = list(_predictions(predictor, batch))
+        yield from predictions
     yield from failures
+
+
+def _predictions(predictor: Predictor, batch: list[Input]) -> Iterator[tuple[Source, Prediction]]:
+    task = predictor.task
+    scores = predictor.strangeness([one.subset for one in batch], torch.tensor([one.radius for one in batch]))
+    for place, (one, probabilities) in enumerate(zip(batch, predictor.answer(batch), strict=True)):
+        numbers, confidence = task.sampler.most_likely(probabilities, one.subset, one.placed)
+        case = replace(make_case(one, probabilities), strangeness=None if scores is None else float(scores[place]))
+        yield one.source, task.result(numbers, confidence, probabilities, one.cloud, case)

@@ -43,7 +43,8 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def forward(self, cloud: Tensor, category: Tensor | None = None) -> Tensor:
-        return functools.reduce(operator.add, self.heads(cloud, category).logits)
+        with ops.giving_way():
+            return functools.reduce(operator.add, self.heads(cloud, category).logits)
 
 
 def logits_of(network: nn.Module, clouds: Tensor, categories: Tensor | None) -> Tensor:

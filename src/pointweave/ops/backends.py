@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from importlib.util import find_spec
 from types import ModuleType, SimpleNamespace
 from typing import Any, cast
@@ -12,13 +13,13 @@ from torch import Tensor
 
 from pointweave.errors import PointweaveError
 from pointweave.ops import cpu, reference
-from pointweave.ops.cpu.runtime import NotCompiledError, refusing_to_compile
+from pointweave.ops.cpu.runtime import NotCompiledError, may_compile
 
 _USE_TRITON = ("triton",)  # Add "auto" once the kernels have passed on a real GPU.
 # On torch 2.11, which `make gpu` supports, export fails and `is_exporting()` is true under `torch.compile`.
 _CAN_EXPORT = torch.__version__ >= "2.12"
 _FEW_ROWS = 4096  # Plain PyTorch holds the distances between all of them.
-_cpu: ModuleType = cpu
+_cpu = ContextVar[ModuleType]("cpu", default=cpu)
 
 
 def _read_setting() -> str:
@@ -48,28 +49,37 @@ def samples_on_host(points: Tensor) -> bool:
 
 @contextmanager
 def sparing_compilation() -> Iterator[None]:
-    """For a program with little to do. Small inputs take plain PyTorch where a kernel would have to be compiled."""
-    global _cpu
-    _cpu = cast(ModuleType, SimpleNamespace({name: _sparing(name) for name in cpu.__all__}))
+    """For a job of moments. Small inputs take plain PyTorch where a kernel would have to be compiled."""
+    token = _cpu.set(_SPARING)
     try:
         yield
     finally:
-        _cpu = cpu
+        _cpu.reset(token)
 
 
 def _sparing(name: str) -> Callable[..., Any]:
+    def without_compiling(*inputs: Any) -> Any:
+        may_compile.set(False)
+        return getattr(cpu, name)(*inputs)
+
     def call(*inputs: Any) -> Any:
         tensors = (x for one in inputs for x in (one if isinstance(one, tuple) else [one]))
         rows = max((x.shape[1] for x in tensors if isinstance(x, Tensor) and x.dim() == 3), default=0)
-        if rows <= _FEW_ROWS or name == "farthest_point_sample":  # It alone needs no more memory than its kernel.
-            try:
-                with refusing_to_compile():
-                    return getattr(cpu, name)(*inputs)
-            except NotCompiledError:
-                return getattr(reference, name)(*inputs)
-        return getattr(cpu, name)(*inputs)
+        if rows > _FEW_ROWS and name != "farthest_point_sample":  # It alone needs no more memory than its kernel.
+            return getattr(cpu, name)(*inputs)
+        try:
+            return copy_context().run(without_compiling, *inputs)
+        except NotCompiledError:
+            return getattr(reference, name)(*inputs)
 
     return call
+
+
+_SPARING = cast(ModuleType, SimpleNamespace({name: _sparing(name) for name in cpu.__all__}))
+
+
+def _cpu_backend() -> ModuleType:
+    return cpu if torch.compiler.is_compiling() else _cpu.get()  # The compiler cannot read a context variable.
 
 
 def backend_for(x: Tensor, *, float64: bool = False) -> ModuleType:
@@ -78,7 +88,8 @@ def backend_for(x: Tensor, *, float64: bool = False) -> ModuleType:
         return reference
     if x.is_cpu:
         autocast = x.dtype == torch.bfloat16 and torch.is_autocast_enabled("cpu")
-        return _cpu if x.dtype == torch.float32 or autocast or (float64 and x.dtype == torch.float64) else reference
+        has_kernel = x.dtype == torch.float32 or autocast or (float64 and x.dtype == torch.float64)
+        return _cpu_backend() if has_kernel else reference
     if TRITON and x.is_cuda and x.dtype != torch.float64:
         from pointweave.ops import cuda
 

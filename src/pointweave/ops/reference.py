@@ -206,8 +206,8 @@ def activate(x: Tensor, activation: Activation) -> Tensor:
 
 
 def global_pool(x: Tensor) -> tuple[Tensor, Tensor]:
-    channels = x.mT  # ONNX Runtime reduces a single cloud several times as fast over the last axis.
-    return channels.max(2).values, channels.mean(2)
+    channels = x.mT.flatten(0, 1)  # ONNX Runtime reduces the rows of a matrix several times as fast.
+    return channels.max(1).values.view(-1, x.shape[2]), channels.mean(1).view(-1, x.shape[2])
 
 
 def _expand(edges: Edges) -> Tensor:

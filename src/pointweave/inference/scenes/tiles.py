@@ -11,7 +11,7 @@ import numpy as np
 from pointweave.config import Preprocessing
 from pointweave.data.scenes.reading import LabelBook, TileReader
 from pointweave.inference.scenes.blocks import RIM, Labeller
-from pointweave.inference.scenes.threads import mapped
+from pointweave.inference.threads import mapped
 from pointweave.io import Cloud
 from pointweave.io.spill import Spill
 from pointweave.report.records import Case

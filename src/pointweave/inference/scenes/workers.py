@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from pointweave.errors import PointweaveError, blaming, needing_extra
-from pointweave.inference.scenes.threads import run_alone, thread_pool, usable_threads
 from pointweave.inference.scenes.tiles import Means
+from pointweave.inference.threads import run_alone, thread_pool, usable_threads
 
 type Job[T] = Callable[[Means], T]
 _CONNECTING_SECONDS = 20

@@ -6,7 +6,8 @@ import hashlib
 import math
 import operator
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -62,16 +63,19 @@ class NotCompiledError(Exception):
     """A kernel is neither loaded nor in the cache."""
 
 
+may_compile = ContextVar("may_compile", default=True)
+
+
 class _Refusal(event.Listener):
     def on_start(self, compilation: Any) -> None:
-        raise NotCompiledError
+        if not may_compile.get():
+            raise NotCompiledError
 
     def on_end(self, compilation: Any) -> None:
         pass
 
 
-def refusing_to_compile() -> AbstractContextManager[object]:
-    return event.install_listener("numba:compile", _Refusal())
+event.register("numba:compile", _Refusal())
 
 
 def empty(*shape: int) -> Tensor:

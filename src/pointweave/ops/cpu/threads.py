@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from typing import Any
 
 import torch
@@ -42,9 +43,12 @@ def _free_threads() -> int:
 
 @contextmanager
 def giving_way() -> Iterator[None]:
-    """Kernels always leave alone the cores that other programs keep busy. In this block torch's operators do too."""
-    threads, free = torch.get_num_threads(), _free_threads()
-    if free == threads or threading.current_thread() is not threading.main_thread():  # Threads share the setting.
+    """Kernels always leave alone the cores that other programs keep busy. In this block torch's operators do too.
+
+    Only the main thread changes their number, as threads share it.
+    """
+    may_change = not torch.compiler.is_compiling() and threading.current_thread() is threading.main_thread()
+    if not may_change or (free := _free_threads()) == (threads := torch.get_num_threads()):
         yield
         return
     torch.set_num_threads(free)
@@ -85,7 +89,7 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
         return [compiled(0, rows, *args)]
     results: list[Any] = [None] * parts
     waiting = iter(range(parts))
-    started, errors = set(), []
+    started, errors, context = set(), [], copy_context()
     lasting = _openmp and threading.current_thread() is threading.main_thread()  # Others' workers end with them.
 
     def work(_: object) -> None:
@@ -94,7 +98,7 @@ def launch(compiled: Any, rows: int, *args: Any, grain: int = 1) -> list[Any]:
             if lasting:
                 _keep_thread_state()
             for part in waiting:
-                results[part] = compiled(rows * part // parts, rows * (part + 1) // parts, *args)
+                results[part] = context.copy().run(compiled, rows * part // parts, rows * (part + 1) // parts, *args)
         except BaseException as error:  # Ctrl-C too: nothing can be raised through OpenMP.
             errors.append(error)
 

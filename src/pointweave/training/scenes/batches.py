@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pointweave.inference.devices import seed_device
-from pointweave.inference.scenes.threads import mapped, usable_threads
+from pointweave.inference.threads import mapped, usable_threads
 from pointweave.sampling.scenes.crops import draw_crop
 from pointweave.sampling.scenes.rows import CODE
 from pointweave.training.plan import Batch

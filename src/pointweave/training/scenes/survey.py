@@ -18,7 +18,7 @@ from pointweave.data.scenes.reading import LabelBook, TileReader
 from pointweave.data.scenes.recognising import scan_of
 from pointweave.data.scenes.squares import Squares
 from pointweave.errors import PointweaveError
-from pointweave.inference.scenes.threads import usable_threads
+from pointweave.inference.threads import usable_threads
 from pointweave.io import finite_rows
 from pointweave.io.scans import Scan
 from pointweave.io.spill import Spill

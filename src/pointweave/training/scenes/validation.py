@@ -11,7 +11,7 @@ from pointweave.evaluation.calibration import fit_temperature
 from pointweave.evaluation.scenes import add_scene
 from pointweave.evaluation.scoring import Scored
 from pointweave.inference.scenes.blocks import Labeller
-from pointweave.inference.scenes.threads import mapped, usable_threads
+from pointweave.inference.threads import mapped, usable_threads
 from pointweave.report.records import Case
 from pointweave.sampling.scenes.rows import CODE
 from pointweave.tasks.metrics import Tally, tally

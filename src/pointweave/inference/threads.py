@@ -1,9 +1,10 @@
-"""Work that is shared out whole, a block or a tile to a thread. That is faster than sharing each operator."""
+"""Work that is shared out whole: a block, a tile or a few views to a thread. That beats sharing each operator."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 
 import torch
 
@@ -41,7 +42,7 @@ def mapped[T, R](function: Callable[[T], R], items: Iterable[T], threads: int) -
     with thread_pool(threads) as pool:
         started: deque[Future[R]] = deque()
         for item in items:
-            started.append(pool.submit(function, item))
+            started.append(pool.submit(copy_context().run, function, item))
             if len(started) > threads:
                 yield started.popleft().result()
         yield from (future.result() for future in started)
