@@ -15,6 +15,14 @@ from pointweave.data.shapes import write_shapes
 gc.set_threshold(100_000)  # As the command does: collecting among torch's objects is much of a trace's time.
 
 
+# The longest files start first, so that the processes end together. The very first needs none of the shared runs.
+LONGEST = "test_export.py", "test_pitfalls.py", "test_docs.py", "test_backends.py", "test_processes.py"
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: (*LONGEST, item.path.name).index(item.path.name))
+
+
 @pytest.fixture(scope="session")
 def shared():
     """Real data and sample files, which are kept beside the checkout because their terms bar copying them in."""
