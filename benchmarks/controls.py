@@ -1,36 +1,46 @@
-"""What decides accuracy on ModelNet40: `dgcnn` at 256 points, with one thing changed at a time.
+"""What decides accuracy on ModelNet40, with one thing changed at a time.
 
 A fifth of the training clouds is held out and scored. The test split is not read. Run it again to resume.
 """
 
 import argparse
+import csv
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import torch
+from readings import READINGS
 from timing import header, row
 
 import pointweave as pw
 from pointweave import ops
 
 POINTS = 256
-USUAL = {"model": "dgcnn", "points": POINTS, "growth": 1, "epochs": 10, "batch_size": 32, "thinning": 1}
+PLAIN = {"model": "dgcnn", "growth": 1, "thinning": 1}
+USUAL = PLAIN | {"points": POINTS, "epochs": 10, "batch_size": 32}
+SMALL = PLAIN | {"points": 128, "even": True, "epochs": 5, "validation": 0, "per_class": 50}
+FEW = {"validation": 0, "per_class": 8}  # The default recipe, on as many clouds as a user may have.
 COPIES = {
     "whole": lambda points: points,
     "random": lambda points: points[np.random.default_rng(0).permutation(len(points))[:POINTS]],
     "even": lambda points: points[ops.farthest_point_sample(torch.from_numpy(points)[None], POINTS)[0]],
 }
 CONTROLS = {
-    "usual": {},
-    "even-points": {"copy": "even"},
-    "random-points": {"copy": "random"},
-    "papers-augmentation": {"rotation": "none", "stretch": 1.5, "shift": 0.2, "jitter": 0},
-    "sgd": {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 1e-4, "clip": 0},
-    "normals": {"estimate_normals": True},
-    "thinning": {"thinning": 8},
-    "another-seed": {"seed": 1},
-    "longer": {"epochs": 30},
+    "usual": USUAL,
+    "even-points": USUAL | {"copy": "even"},
+    "random-points": USUAL | {"copy": "random"},
+    "even-views": USUAL | {"even": True},
+    "papers-augmentation": USUAL | {"rotation": "none", "stretch": 1.5, "shift": 0.2, "jitter": 0},
+    "sgd": USUAL | {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 1e-4, "clip": 0},
+    "normals": USUAL | {"estimate_normals": True},
+    "thinning": USUAL | {"thinning": 8},
+    "bf16": USUAL | {"precision": "bf16"},
+    "longer": USUAL | {"epochs": 30},
+    **{name: SMALL | {"model": name} for name in ("dgcnn", "tcenet", *READINGS)},
+    **{f"few-{name}": FEW | {"model": name} for name in ("dgcnn", "ctnet")},
+    **{f"few-{name}-even": FEW | {"model": name, "even": True} for name in ("dgcnn", "ctnet")},
 }
 
 
@@ -40,6 +50,17 @@ def write_copy(data, folder, choose):
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             np.save(path, choose(pw.read(file).points.astype(np.float32)))
+
+
+def first_of_each(copy, count):
+    """A folder with only so many training clouds of each class."""
+    folder = copy.with_name(f"{copy.name}-{count}")
+    for own in copy.glob("*/train"):
+        (place := folder / own.relative_to(copy)).mkdir(parents=True, exist_ok=True)
+        for file in sorted(own.iterdir())[:count]:
+            if not (place / file.name).exists():
+                file.copy_into(place)
+    return folder
 
 
 def answers(model, files, **options):
@@ -52,24 +73,33 @@ def accuracy(pairs):
     return f"{np.mean([truth == answer for truth, answer in pairs]):.1%}"
 
 
+def last_loss(run):
+    *_, last = csv.DictReader((run / "metrics.csv").read_text().splitlines())
+    return f"{float(last['loss']):.3f}"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="ModelNet40 as CLASS/train/FILE, with Z up")
     parser.add_argument("--controls", nargs="+", choices=CONTROLS, default=list(CONTROLS))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--votes", type=int, default=1)
     parser.add_argument("--out", type=Path, default=Path("runs/controls"))
     args = parser.parse_args()
 
-    header("Control", "Held out", "With 4 votes", "Training clouds", "Commonest mistakes")
-    for name in args.controls:
-        settings = USUAL | CONTROLS[name]
-        copy = args.out / "data" / settings.pop("copy", "whole")
+    header("Control", "Seed", "Held out", "Training clouds", "Last loss", "Commonest mistakes")
+    for seed, name in product(args.seeds, args.controls):
+        settings, run = {"precision": "fp32"} | CONTROLS[name], args.out / f"{name}-{seed}"
+        data = copy = args.out / "data" / settings.pop("copy", "whole")
         write_copy(args.data, copy, COPIES[copy.name])
-        model = pw.train(copy, out=args.out / name, resume=True, progress=False, **settings)
-        held_out, learnt = sorted(copy.glob("*/val/*")), sorted(copy.glob("*/train/*"))[::8]
-        plain, voted = answers(model, held_out), answers(model, held_out, votes=4)
-        mistakes = Counter(f"{truth} as {answer}" for truth, answer in plain if truth != answer).most_common(4)
+        if count := settings.pop("per_class", None):
+            data = first_of_each(copy, count)
+        model = pw.train(data, out=run, seed=seed, resume=True, progress=False, **settings)
+        held_out = answers(model, sorted(copy.glob("*/val/*")), votes=args.votes)
+        learnt = answers(model, sorted(data.glob("*/train/*"))[::8])
+        mistakes = Counter(f"{truth} as {answer}" for truth, answer in held_out if truth != answer).most_common(4)
         listing = ", ".join(f"{mistake} ({count})" for mistake, count in mistakes)
-        row(name, accuracy(plain), accuracy(voted), accuracy(answers(model, learnt)), listing)
+        row(name, seed, accuracy(held_out), accuracy(learnt), last_loss(run), listing)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def segmenter(tmp_path_factory):
 @pytest.fixture(scope="module")
 def classifier():
     """A model and its graph."""
-    checkpoint = checkpoint_of("ctnet", "classification", up="x")
+    checkpoint = checkpoint_of("ctnet", "classification", up="x", even=True)
     return model_of(checkpoint), build_graph(checkpoint)
 
 

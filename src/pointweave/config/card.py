@@ -39,6 +39,7 @@ class Preprocessing(Settings):
     height: bool = False
     estimate_normals: bool = False
     align: bool = False
+    even: bool = False
     detail: bool = False
     keep_strays: bool = False
     las_classes: tuple[int, ...] = ()  # Those of 0, 7 and 18 that count like any other.

@@ -155,6 +155,8 @@ class Recipe(Augmentation, Optimisation):
     takes normals, unless --features has the files' own."""
     align: bool | None = None
     """Turn each cloud to its principal axes. By default with --rotation any."""
+    even: bool | None = None
+    """Classification: spread the network's points evenly over each cloud, in place of a random choice."""
     detail: bool | None = None
     """Take half of the points from where a cloud is least flat. By default if a part would otherwise get too few."""
     keep_strays: bool = False

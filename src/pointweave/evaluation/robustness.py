@@ -11,6 +11,7 @@ from pointweave.evaluation.scoring import Example, tally_example
 from pointweave.inference.predictor import Predictor
 from pointweave.sampling.objects import Placed
 from pointweave.sampling.subsets import draw_subset
+from pointweave.sampling.views import cut_views
 from pointweave.tasks.metrics import Tally
 
 _CLEAN = "clean", 0
@@ -50,7 +51,7 @@ class Robustness:
     def _corrupted(self, clean: Example, name: str, level: int) -> Example:
         """Rid of strays, centred and scaled again, as a file of these points would be."""
         settings = self._predictor.settings
-        view = clean.subset if name in SCANS else clean.subset[: settings.points]
+        view = clean.subset if name in SCANS else cut_views(clean.subset, settings)[0, : len(clean.subset)]
         origins = torch.arange(len(view))
         if name in CORRUPTIONS:
             view, origins = CORRUPTIONS[name](Subject(view, level, "normals" in settings.features, self._random))

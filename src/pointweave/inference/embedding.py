@@ -1,5 +1,6 @@
 """A cloud's features, for other uses than the model's own."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -24,7 +25,8 @@ class Features:
         one = self._input
         sampler = EveryPoint()
         views = sampler.view_count(len(one.subset), self._predictor.settings.points)
-        of_subset = self._predictor.embed(one, views).points
+        settings = self._predictor.settings.changed(even=False)  # Even views would leave rows out.
+        of_subset = replace(self._predictor, settings=settings).embed(one, views).points
         features = torch.full((len(one.cloud.points), of_subset.shape[1]), torch.nan)
         for rows, values in to_points(of_subset, one.subset, sampler.place(one.prepared, one.cloud)):
             features[rows] = values

@@ -13,6 +13,7 @@ from pointweave import ops
 from pointweave.config import Preprocessing
 from pointweave.errors import PointweaveError
 from pointweave.inference.devices import autocast, explaining_memory
+from pointweave.inference.threads import mapped
 from pointweave.models import Network
 from pointweave.models.checkpoint import Checkpoint
 from pointweave.models.familiarity import Familiarity
@@ -21,11 +22,12 @@ from pointweave.report.records import Case
 from pointweave.sampling.augmentation import deform
 from pointweave.sampling.descriptors import DESCRIBED_POINTS, describe
 from pointweave.sampling.objects import Placed
-from pointweave.sampling.views import to_model_units, view_rows, with_normals
+from pointweave.sampling.views import cut_views, to_model_units, view_rows, with_normals
 from pointweave.tasks import TASKS, ObjectTask
 from pointweave.tracing import count_of
 
 _BATCH_POINTS = 16_384  # Enough to hide the cost of a call.
+_SHARE_POINTS = 2048  # What one thread takes at a time, so that it stays in its cache.
 _HELD_POINTS = 1_000_000  # Whole clouds wait beside their subsets, so large ones do not wait for company.
 _SCALES = (0.8, 0.9, 1.0, 1.1, 1.2)  # The CT-block paper's multi-scale test.
 _MOST_VOTES = 100
@@ -109,7 +111,7 @@ class Predictor:
         """The features (D,) of the subset's first view, and those (n, D') of the rows in its first `count` views."""
         if not isinstance(self.network, Network):
             raise PointweaveError("only pointweave's own networks give features")
-        views = with_normals(query.subset, self.settings)[view_rows(len(query.subset), self.settings.points, count)]
+        views = cut_views(with_normals(query.subset, self.settings), self.settings, count)
         radii, categories = self._radii_and_categories([query] * count)
         with torch.no_grad(), autocast(self._device, self.precision):
             shape, points = self.network.features(self._clouds(views, radii), categories)
@@ -140,14 +142,26 @@ class Predictor:
         if vote or scale != 1:
             stretch = _stretch(vote if self.settings.radius is None else 0)
             views = deform(views, scale * stretch, None, self.settings.has_normals)
-        with torch.no_grad(), autocast(self._device, self.precision), explaining_memory("try --device cpu"):
-            owners = [query for query in queries for _ in range(self._view_count(query))]
-            probabilities = self.probabilities(views, *self._radii_and_categories(owners)).cpu()
+        owners = [query for query in queries for _ in range(self._view_count(query))]
+
+        def answer(rows: Tensor) -> Tensor:
+            radii, categories = self._radii_and_categories([owners[row] for row in rows.tolist()])
+            with torch.no_grad(), autocast(self._device, self.precision), explaining_memory("try --device cpu"):
+                return self.probabilities(views[rows], radii, categories).cpu()
+
+        shares = torch.arange(len(views)).tensor_split(self._share_count(len(views)))
+        probabilities = torch.cat(list(mapped(answer, shares, min(len(shares), torch.get_num_threads()))))
         return list(map(self._average, queries, by_query, probabilities.split([len(own) for own in by_query])))
 
+    def _share_count(self, views: int) -> int:
+        """Into how many shares views are split. Where they are too few for that, the threads share each operator."""
+        if self._device.type != "cpu":
+            return 1
+        threads = torch.get_num_threads()
+        return threads * min(views * self.settings.points // (threads * _SHARE_POINTS), views // threads) or 1
+
     def _views(self, query: Query, vote: int) -> Tensor:
-        size = len(query.subset)
-        return query.subset[_order(size, vote)[view_rows(size, self.settings.points, self._view_count(query))]]
+        return cut_views(query.subset[_order(len(query.subset), vote)], self.settings, self._view_count(query))
 
     def _average(self, query: Query, views: Tensor, probabilities: Tensor) -> Tensor:
         """Every view counts for every point, which evens out the chance of what each one saw."""

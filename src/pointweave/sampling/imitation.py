@@ -12,6 +12,7 @@ from pointweave.sampling.augmentation import random_rotations
 from pointweave.sampling.density import draw_rows, thinned_counts, uneven_weights
 from pointweave.sampling.geometry import estimate_normals, turn
 from pointweave.sampling.scanning import Scan, scan
+from pointweave.sampling.views import candidate_count, evened
 
 _SCANNED, _THINNED = 0.75, 0.4  # Shares of the clouds.
 
@@ -27,7 +28,8 @@ def draw_views(subsets: Tensor, sizes: Tensor, points: int, recipe: Resolved, se
     """From padded `subsets` (B, N, channels), of which so many rows `sizes` (B,) are real."""
     count, length = subsets.shape[:2]
     weights = (torch.arange(length, device=sizes.device) < sizes[:, None]).float()
-    most = torch.full_like(sizes, points)
+    candidates = candidate_count(points, settings)
+    most = torch.full_like(sizes, candidates)
     is_changed = torch.zeros_like(sizes, dtype=torch.bool)
 
     def chance(share: float) -> Tensor:
@@ -45,7 +47,8 @@ def draw_views(subsets: Tensor, sizes: Tensor, points: int, recipe: Resolved, se
         most = thinned_counts(sizes.clamp_max(settings.points), recipe.thinning).where(is_thinned, most)
         weights = weights * uneven_weights(subsets[..., :3]).where(is_thinned[:, None], 1)
         is_changed |= is_thinned
-    rows, sizes = draw_rows(weights, most, points)
+    rows, sizes = draw_rows(weights, most, candidates)
+    rows, sizes = evened(rows, subsets, points), sizes.clamp_max(points)
     views = ops.take(subsets, rows)
     scales = torch.ones(count, device=sizes.device)
     if recipe.scanned or recipe.thinning > 1:

@@ -1,19 +1,44 @@
 """The *views* of a subset, which are what a network sees. All of this is traced for export.
 
 Training draws them at random; prediction cuts the subset, which is already shuffled, into consecutive ones. So both
-see the same density.
+see the same density. An *even* view keeps the farthest points of a larger draw, and so has no chance gaps or clumps.
 """
 
 import torch
 from torch import Tensor
 
+from pointweave import ops
 from pointweave.config import Preprocessing
 from pointweave.sampling.geometry import estimate_normals, principal_turn, turn
+from pointweave.tracing import count_of
+
+_CANDIDATES = 3  # For each point of an even view. More would cost time, and leave less to chance in training.
 
 
 def view_rows(size: int | Tensor, points: int, views: int = 1, first: int | Tensor = 0) -> Tensor:
     """The subset's rows (views, points) that each view from the `first` on takes. A short subset is repeated evenly."""
     return ((torch.arange(views * points) + first * points) % size).view(views, points)
+
+
+def candidate_count(points: int, settings: Preprocessing) -> int:
+    """How many rows are drawn for a view of so many `points`."""
+    return points * _CANDIDATES if settings.even else points
+
+
+def evened(rows: Tensor, subsets: Tensor, points: int) -> Tensor:
+    """Of candidate `rows` (B, M) in `subsets` (B, N, channels), those (B, points) that lie farthest apart.
+
+    Repeated rows come last, and in their order.
+    """
+    if rows.shape[1] == points:
+        return rows
+    return rows.gather(1, ops.farthest_point_sample(ops.take(subsets[..., :3], rows), points))
+
+
+def cut_views(subset: Tensor, settings: Preprocessing, views: int = 1, first: int | Tensor = 0) -> Tensor:
+    """The views (views, points, channels) that a prediction takes, from the `first` on."""
+    rows = view_rows(count_of(subset), candidate_count(settings.points, settings), views, first)
+    return subset[evened(rows, subset.expand(views, -1, -1), settings.points)]
 
 
 def with_normals(subset: Tensor, settings: Preprocessing) -> Tensor:

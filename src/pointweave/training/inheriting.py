@@ -9,7 +9,18 @@ from pointweave.models import check_options
 from pointweave.models.checkpoint import Checkpoint, read_checkpoint
 
 _DEFAULT_NETWORK = "ctnet"
-INHERITED = "up", "rotation", "keep_scale", "features", "align", "height", "estimate_normals", "detail", "keep_strays"
+INHERITED = (
+    "up",
+    "rotation",
+    "keep_scale",
+    "features",
+    "align",
+    "even",
+    "height",
+    "estimate_normals",
+    "detail",
+    "keep_strays",
+)
 
 
 def settle_network(asked: Recipe) -> tuple[Recipe, Checkpoint | None]:
@@ -42,6 +53,7 @@ def inherit(asked: Recipe, card: ModelCard, available: Set[str]) -> Recipe:
     usable = available - {"normals"} if asked.estimate_normals else available
     settings["features"] = [name for name in learnt.features if name in usable]
     del settings["estimate_normals"]  # That follows from the features, and from the task.
+    del settings["even"]  # Only a classifier takes that over.
     if "up" not in given:
         settings["gltf_up"] = learnt.gltf_up
     if "rotation" in given and asked.rotation != settings["rotation"]:

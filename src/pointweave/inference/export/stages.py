@@ -7,7 +7,7 @@ from pointweave.config.terms import FEATURE_WIDTHS
 from pointweave.inference.predictor import Predictor
 from pointweave.sampling.objects import interpolate
 from pointweave.sampling.preparing import has_known_intensity, place, subset_of, turn_upright, upright_features
-from pointweave.sampling.views import view_rows, with_normals
+from pointweave.sampling.views import cut_views, view_rows, with_normals
 from pointweave.tracing import count_of, rows_where
 
 _STRIP = 512  # Input points that search the subset at once, which bounds the memory.
@@ -68,7 +68,7 @@ class RunView(_NetworkStage):
     """One view's probabilities for its cloud, or for each row of the subset. The network's shapes are all fixed."""
 
     def forward(self, number: Tensor, subset: Tensor, radius: Tensor, category: Tensor | None = None) -> Tensor:
-        view = subset[view_rows(count_of(subset), self.settings.points, first=number)]
+        view = cut_views(subset, self.settings, first=number)
         probabilities = self.probabilities(view, radius, category)
         return self.predictor.task.sampler.to_subset(probabilities[0], view[0], subset)
 

@@ -30,7 +30,7 @@ def fit_familiarity(plan: "ObjectPlan") -> Familiarity | None:
         return None
     seed_device(torch.device("cpu"), plan.recipe.seed)
     random, recipe = np.random.default_rng(plan.recipe.seed), plan.recipe
-    settings = plan.card.preprocessing.changed(estimate_normals=False, features=())
+    settings = plan.card.preprocessing.changed(estimate_normals=False, even=False, features=())
 
     def some(samples: list[Sample], most: int) -> list[Sample]:
         return [samples[i] for i in random.permutation(len(samples))[:most]]

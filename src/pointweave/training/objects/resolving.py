@@ -42,8 +42,10 @@ def resolve(
 
 
 def _filled(asked: Recipe, task: ObjectTask, clouds: int, start: Checkpoint | None, device: torch.device) -> Recipe:
-    if asked.mix and task.per_point:
+    if task.per_point and asked.mix:
         raise PointweaveError(f"--mix is not for {task.name}")
+    if task.per_point and asked.even:
+        raise PointweaveError(f"--even is not for {task.name}")
     if asked.estimate_normals and "normals" in asked.features:
         raise PointweaveError("give --estimate-normals or --features normals, not both")
     usual = task.defaults
@@ -61,6 +63,7 @@ def _filled(asked: Recipe, task: ObjectTask, clouds: int, start: Checkpoint | No
         growth=1 if start or asked.compile else usual.growth,
         estimate_normals=wants_normals and "normals" not in asked.features,
         align=asked.rotation == "any",
+        even=bool(start and start.card.preprocessing.even and not task.per_point),
         height=False,
         stretch=1.05 if asked.keep_scale else 1.25,
         precision=training_precision(device),
@@ -83,9 +86,8 @@ def _preprocessing(
     settings = found.store.settings
     former = start.card.preprocessing if start else settings
     own = [id_ for id_ in (LAS_UNCLASSIFIED, *LAS_NOISE) if id_ in (*settings.las_classes, *task.vocabulary.labels)]
-    settings = settings.changed(
-        height=recipe.height, estimate_normals=recipe.estimate_normals, align=recipe.align, las_classes=own
-    )
+    settings = settings.changed(**recipe.model_dump(include={"height", "estimate_normals", "align", "even"}))
+    settings = settings.changed(las_classes=own)
     if recipe.keep_scale:
         units = Counter(sample.unit for sample in training)
         # Among files that declare a unit, those that do not are in metres.

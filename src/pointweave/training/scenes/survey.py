@@ -128,7 +128,7 @@ def _read(tiles: list[Tile], found: SceneSurvey, spill: Spill, progress: bool) -
 
 
 def _refuse_object_settings(asked: Recipe) -> None:
-    names = "mix", "compile", "first_rows", "group_by", "height", "estimate_normals", "align", "detail", "shift"
+    names = "mix", "compile", "first_rows", "group_by", "height", "estimate_normals", "align", "even", "detail", "shift"
     given = [f"--{name.replace('_', '-')}" for name in names if getattr(asked, name)]
     if asked.rotation == "any":
         given.append("--rotation any")
