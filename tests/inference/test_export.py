@@ -76,7 +76,7 @@ def segmenter(tmp_path_factory):
 @pytest.fixture(scope="module")
 def classifier():
     """A model and its graph."""
-    checkpoint = checkpoint_of("ctnet", "classification", up="x", even=True)
+    checkpoint = checkpoint_of("ctnet", "classification", up="x")
     return model_of(checkpoint), build_graph(checkpoint)
 
 
@@ -100,7 +100,7 @@ def assert_close(errors):
     assert np.quantile(errors, 0.75) < 1e-4 and errors.max() < 0.05
 
 
-@with_tasks([variant for variant in VARIANTS if variant not in NETWORKS], quick=["tcenet encoder=graph"])
+@with_tasks([variant for variant in VARIANTS if variant not in NETWORKS], quick=[])
 def test_every_ablation_runs_in_onnx_as_in_torch(variant, task):
     """The network alone, as the rest of the file is the same for all."""
     network, batch = checkpoint_of(variant, task).network, clouds(2, 96, 3)
@@ -114,7 +114,7 @@ def test_every_ablation_runs_in_onnx_as_in_torch(variant, task):
 
 @with_tasks([name for name in NETWORKS if name != "ctnet"], quick=["tcenet"])  # The other tests export that.
 def test_every_network_agrees_with_predict(variant, task):
-    checkpoint = checkpoint_of(variant, task)
+    checkpoint = checkpoint_of(variant, task, even=task == "classification")
     graph = build_graph(checkpoint)
     onnx.checker.check_model(graph, full_check=True)
     assert_close(errors_of(graph, checkpoint))

@@ -61,6 +61,7 @@ def test_devices_stop_together_and_resume_to_the_byte(data, tmp_path):
     assert (tmp_path / "broken/model.safetensors").read_bytes() == (tmp_path / "whole/model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_process_that_is_killed_ends_the_run_with_a_message(data, tmp_path):
     child = start("pointweave", "train", data, "--devices", 2, "--epochs", 1000, "--out", tmp_path, *OPTIONS)
     next(line for line in child.stderr if line.startswith("epoch"))
