@@ -5,7 +5,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from functools import partial
+from itertools import batched
 from pathlib import Path
 from unittest.mock import patch
 
@@ -15,6 +17,8 @@ from timing import best_times, header, row
 import pointweave as pw
 from pointweave.data.shapes import write_shapes
 from pointweave.training.objects.batches import Batches
+
+BATCH = 16
 
 
 def python(*arguments):
@@ -40,9 +44,15 @@ def loading_share(data, run, **settings):
 
 
 @torch.no_grad()
-def run_batches(network, clouds, count):
-    for _ in range(count):
-        network(clouds)
+def predict_and_network(model, files):
+    """The seconds of each on as many clouds. They take many turns, as a machine's speed drifts over minutes."""
+    model.predict(files[:BATCH])
+    predicting = alone = 0
+    for some in batched(files, 3 * BATCH):
+        predicting += timeit.timeit(partial(model.predict, some), number=1)
+        for clouds in torch.randn(len(some), 1024, 3).split(BATCH):
+            alone += timeit.timeit(partial(model.network, clouds), number=1)
+    return predicting, alone
 
 
 def main(folder):
@@ -50,18 +60,11 @@ def main(folder):
     data = folder / "shapes"
     write_shapes(data, {"train": 20, "test": 200})
     one = data / "test/mug/mug_000.ply"
-    header("Network", "Loading's share of an epoch", "1,000 files past start-up, s", "The network alone, s", "Ratio")
+    header("Network", "Loading's share of an epoch", "1,000 files, s", "The network alone, s", "Ratio")
     for name in "ctnet", "tcenet", "dgcnn":
         run = folder / name
         share = loading_share(data, run, model=name, task="classification", points=1024, growth=1)
-        network, clouds = pw.load(run).network, torch.randn(16, 1024, 3)
-        jobs = {
-            "one": command("predict", run, one),
-            "all": command("predict", run, data / "test"),
-            "network": partial(run_batches, network, clouds, 63),
-        }
-        times = best_times(jobs, rounds=1)
-        files, alone = times["all"] - times["one"], times["network"] * 999 / (63 * 16)
+        files, alone = predict_and_network(pw.load(run), sorted(data.glob("test/*/*")))
         row(name, share, files, alone, files / alone)
     print()
     header("Command", "Seconds")

@@ -14,8 +14,6 @@ from pointweave.layers import ChannelEncoder
 from pointweave.layers.norm import LEAKY, Norm
 from pointweave.models.dgcnn import GraphClassifier, graph_layers
 
-SHARPNESS = 8
-
 
 class Normalised(ChannelEncoder):
     """With one more batch norm and LeakyReLU: after the values, or after the maximum of the responses."""
@@ -34,11 +32,15 @@ class Normalised(ChannelEncoder):
         return self.out(self.of_maximum(response.max(-2).values)).max(2).values
 
 
-class Sharp(ChannelEncoder):
-    """With larger queries, so that attention is uneven from the start. It is as if the cloud had another unit."""
+class Scaled(ChannelEncoder):
+    """With its queries scaled. Larger ones make attention uneven from the start, and zeros turn it off."""
+
+    def __init__(self, *sizes, factor, **options):
+        super().__init__(*sizes, **options)
+        self.factor = factor
 
     def encode(self, points, edges):
-        return super().encode(points * SHARPNESS, edges)
+        return super().encode(points * self.factor, edges)
 
 
 class Unrelated(ChannelEncoder):
@@ -49,11 +51,24 @@ class Unrelated(ChannelEncoder):
         self.value.reset_parameters()
 
 
+class Passing(ChannelEncoder):
+    """Starts as a graph convolution: the values and the last convolution pass the keys on."""
+
+    def __init__(self, *sizes, **options):
+        super().__init__(*sizes, **options)
+        identity = torch.eye(self.value.in_features)
+        self.value.weight.detach().mul_(0.1).add_(identity.repeat(6, 1))
+        self.out.linear.weight.detach().copy_(identity)
+
+
 READINGS = {
     "norm-after-values": partial(Normalised, after="values"),
     "norm-after-maximum": partial(Normalised, after="maximum"),
-    "sharp": Sharp,
+    "sharp": partial(Scaled, factor=8),
+    "no-attention": partial(Scaled, factor=0),
     "unrelated": Unrelated,
+    "passing": Passing,
+    "mean": partial(ChannelEncoder, pooling="mean"),
 }
 
 
