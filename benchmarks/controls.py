@@ -39,6 +39,7 @@ CONTROLS = {
     "bf16": USUAL | {"precision": "bf16"},
     "longer": USUAL | {"epochs": 30},
     **{name: SMALL | {"model": name} for name in ("dgcnn", "tcenet", *READINGS)},
+    **{f"{name}-unturned": SMALL | {"model": name, "rotation": "none"} for name in ("dgcnn", "tcenet")},
     **{f"few-{name}": FEW | {"model": name} for name in ("dgcnn", "ctnet")},
     **{f"few-{name}-even": FEW | {"model": name, "even": True} for name in ("dgcnn", "ctnet")},
 }

@@ -1,4 +1,4 @@
-"""Other readings of the channel encoder, as networks for `--import readings`. Each has the paper's size, 1.87 million.
+"""Other readings and starts of the channel encoder, for controls.py. Each has the paper's size, 1.87 million.
 
 The paper has batch norm and LeakyReLU "on all layers", and names no place for them inside the encoder.
 """
