@@ -13,6 +13,7 @@ from pointweave import ops
 from pointweave.layers import ChannelEncoder
 from pointweave.layers.norm import LEAKY, Norm
 from pointweave.models.dgcnn import GraphClassifier, graph_layers
+from pointweave.ops.reference import queries
 
 
 class Normalised(ChannelEncoder):
@@ -24,8 +25,7 @@ class Normalised(ChannelEncoder):
         self.of_maximum = Norm(out_channels, LEAKY) if after == "maximum" else nn.Identity()
 
     def encode(self, points, edges):
-        offsets = ops.take(points, edges.indices) - points[:, :, None]
-        query = torch.cat([points[:, :, None].expand_as(offsets), offsets], -1)
+        query = queries(points, edges.indices)
         key = self.key.norm(ops.take(edges.neighbour, edges.indices) + edges.centre[:, :, None])
         value = self.of_values(self.value(key)).unflatten(-1, (6, -1))
         response = (query[..., None] * key[..., None, :]).softmax(-2) * value
