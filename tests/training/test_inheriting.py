@@ -56,3 +56,12 @@ def test_the_first_runs_batches_are_not_repeated(data, first, tmp_path, monkeypa
     pw.train(data, out=tmp_path / "a", branches="transformer", width=32, **QUICK, **OWN)
     pw.train(data, out=tmp_path / "b", init=first, **QUICK)
     assert not torch.equal(drawn[0].targets, drawn[len(drawn) // 2].targets)
+
+
+@pytest.mark.parametrize("task", ["classification", "segmentation"])
+def test_the_neighbours_may_change_and_the_weights_carry_over(shapes, classifier, tmp_path, task):
+    settings = QUICK | {"task": task, "neighbours": 3, "learning_rate": 1e-9}
+    before, after = pw.load(classifier), pw.train(shapes, out=tmp_path, init=classifier, **settings)
+    name, weights = next((name, x) for name, x in before.network.named_parameters() if "value" in name)
+    torch.testing.assert_close(after.network.get_parameter(name), weights)
+    assert after.card.options["neighbours"] == 3 != before.card.options.get("neighbours")

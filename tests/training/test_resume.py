@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,22 @@ def test_a_run_killed_at_any_moment_resumes_to_the_byte(shapes, unbroken, tmp_pa
         pw.train(shapes, out=run, resume=True, **SETTINGS)
         assert model_bytes(run) == model_bytes(unbroken)
         assert sorted(os.listdir(run)) == sorted(os.listdir(unbroken))  # noqa: PTH208
+
+
+def test_a_run_goes_on_as_it_was_though_its_first_model_was_replaced(shapes, unbroken, tmp_path, monkeypatch):
+    first, run = shutil.copytree(unbroken, tmp_path / "first"), tmp_path / "run"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        at_step(patch, 4, lambda: signal.raise_signal(signal.SIGINT))
+        pw.train(shapes, out=run, init=first, **SETTINGS)
+    with closing(Run(run)) as folder:
+        progress, tensors = folder.claim(resume=True, overwrite=False)
+        del progress.recipe["even"]  # As an older release saved it.
+        folder.save_state(progress, tensors)
+    others = {"neighbours": 4, "even": True, "points": 16, "epochs": 1}
+    replaced = pw.train(shapes, out=first, init=unbroken, overwrite=True, **SETTINGS | others).card
+    assert (replaced.options["neighbours"], replaced.preprocessing.even) == (4, True)
+    card, wanted = pw.train(shapes, out=run, resume=True).card, pw.load(unbroken).card
+    assert (card.options, card.preprocessing) == (wanted.options, wanted.preprocessing)
 
 
 def test_changed_settings_are_named(shapes, stopped):

@@ -19,6 +19,8 @@ from pointweave.models.registry import create_model
 def transfer(source: nn.Module, target: nn.Module, channels: Sequence[int | None]) -> None:
     """Copy the weights and batch statistics that two networks of one name and the same options share.
 
+    They may differ in their number of neighbours.
+
     `channels[i]` is the source's input channel for the target's channel i, or None for a new one, whose weights
     start at zero. The logits layers and the category embedding are left as they are, and across tasks so are the heads.
     Of a user's own network, every tensor that has the same shape in both is copied.
@@ -42,7 +44,8 @@ def transfer(source: nn.Module, target: nn.Module, channels: Sequence[int | None
 
 
 def _check(source: Blueprint, target: Blueprint, channels: Sequence[int | None]) -> None:
-    if (source.name, source.options) != (target.name, target.options):
+    alike = {"neighbours": None}
+    if (source.name, source.options | alike) != (target.name, target.options | alike):
         raise PointweaveError(f"cannot start {target.name} {target.options} from {source.name} {source.options}")
     known = [None, *range(source.in_channels)]
     if len(channels) != target.in_channels or list(channels[:3]) != [0, 1, 2] or any(c not in known for c in channels):

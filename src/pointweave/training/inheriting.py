@@ -23,20 +23,28 @@ INHERITED = (
 )
 
 
-def settle_network(asked: Recipe) -> tuple[Recipe, Checkpoint | None]:
-    """The recipe with its network decided and checked, and the model that it starts from."""
+def settle_network(asked: Recipe, *, is_resumed: bool = False) -> tuple[Recipe, Checkpoint | None]:
+    """The recipe with its network decided and checked, and the model that it starts from.
+
+    A run that `is_resumed` keeps its own network, as that model may have been replaced since.
+    """
     if asked.init is None:
         check_options(name := asked.model or _DEFAULT_NETWORK, asked.network_options)
         return asked.changed(model=name), None
     start = read_checkpoint(asked.init)
     fixed = {"model": start.card.network} | start.card.options
+    neighbours = asked.network_options.get("neighbours")
+    if not start.card.module and (neighbours or is_resumed):  # In our networks, no weight depends on their number.
+        fixed["neighbours"] = neighbours
     for name, given in ({"model": asked.model} | asked.network_options).items():
         if given not in (None, value := fixed.get(name)):
             raise PointweaveError(
                 f"--{name} {given} does not fit --init {asked.init}, which has {value or 'the default'}"
             )
     others = {name: fixed.pop(name) for name in start.card.options if name not in NETWORK_OPTIONS}
-    return asked.changed(**fixed, option=others), start
+    settled = asked.changed(**fixed, option=others)
+    check_options(start.card.network, settled.network_options)
+    return settled, start
 
 
 def settings_of(card: ModelCard) -> dict[str, object]:

@@ -47,7 +47,7 @@ class TrainingJob:
     @contextmanager
     def planned(self, asked: Recipe, processes: Processes, saved: Progress | None = None) -> Iterator[Plan]:
         began = time.monotonic()
-        asked, start = settle_network(asked)
+        asked, start = settle_network(asked, is_resumed=bool(saved))
         with ExitStack() as stack, explaining_memory(MEMORY_REMEDY), torch.enable_grad(), _own_random(processes.device):
             found = processes.leaders_first(lambda: self._load(asked, start, saved, stack, processes.leads))
             dataset = found.dataset

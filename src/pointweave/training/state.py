@@ -30,7 +30,7 @@ class Progress(BaseModel):
 
 def resumed_recipe(asked: Recipe, saved: Progress) -> Recipe:
     """What is not asked for is as it was. What is asked for must be."""
-    recipe = Recipe.of(**saved.recipe)
+    recipe = Recipe.of(**saved.recipe).filled(even=False)  # An older run must not inherit what it knew nothing of.
     changes = [
         f"{name} was {getattr(recipe, name)!r} and is now {value!r}"
         for name, value in asked.given().items()
