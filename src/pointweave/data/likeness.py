@@ -10,6 +10,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from pointweave import ops
+
 RESCANNED, JITTERED = 1.7, 0.45  # The distances, in units of chance, under which nearly all such copies lie.
 UNLIKE = 2.6  # Hardly any lie beyond this.
 
@@ -53,6 +55,7 @@ def _spectra(clouds: Tensor) -> Tensor:
     return (vectors * values.clamp_min(0).sqrt()[..., None, :] @ vectors.mT).flatten(1)
 
 
+@ops.giving_way()
 def signature(subset: Tensor) -> Tensor:
     """Of a subset's points (P, 3). The first value is the variance of chance, as parts of the subset show it."""
     points = subset[:_POINTS]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from pointweave import ops
 from pointweave.config import Preprocessing, Resolved
 from pointweave.data.samples import Sample, by_group
 from pointweave.inference.devices import seed_device
@@ -53,6 +54,7 @@ def fit_familiarity(plan: "ObjectPlan") -> Familiarity | None:
     return Familiarity.fit(classes, noise, held_out.flatten(0, 1))
 
 
+@ops.giving_way()
 def _describe(subsets: Tensor, sizes: Tensor, radii: Tensor, recipe: Resolved, settings: Preprocessing) -> Tensor:
     views, _, scales, sizes = draw_views(subsets, sizes, DESCRIBED_POINTS, recipe, settings)
     if recipe.rotation == "any":
