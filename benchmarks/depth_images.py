@@ -1,4 +1,4 @@
-"""How a classifier does on depth images of meshes: ten views of each, alone and on a floor, and the whole mesh.
+"""How a classifier does on depth images of meshes: ten views of each, alone and on a floor, and whole shapes.
 
 The camera casts rays at the triangles. It shares no code with the imitation of scans in training.
 """
@@ -11,9 +11,11 @@ import numpy as np
 from timing import header, row
 
 import pointweave as pw
+from pointweave.io import sample_surface
 
 VIEWS, PIXELS, HALF_WIDTH = 10, 160, 0.55  # The picture's half width is a tangent.
 NOISE = 0.005  # Of depth, in the object's radii.
+SIZES = 4096, 256, 128  # Of random samples from all over the surface.
 
 
 @numba.njit(cache=True)
@@ -59,8 +61,10 @@ def with_floor(triangles, random):
 def forms_of(mesh, random):
     points = mesh.points - (mesh.points.min(0) + mesh.points.max(0)) / 2
     triangles = (points / np.linalg.norm(points, axis=1).max())[mesh.faces]
+    surface = sample_surface(mesh, 50_000).points
     return {
         "The whole mesh": [mesh],
+        **{f"{size:,} points": [random.choice(surface, size, replace=False) for _ in range(VIEWS)] for size in SIZES},
         "One side": [photograph(triangles, random) for _ in range(VIEWS)],
         "One side, with floor": [photograph(with_floor(triangles, random), random) for _ in range(VIEWS)],
     }

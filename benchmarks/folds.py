@@ -1,4 +1,5 @@
-"""Cross-validate the default classifier on a folder of classes: on thinned clouds, or with one class left out.
+"""Cross-validate the default classifier on a folder of classes: on thinned clouds, with one class left out, or from
+few examples.
 
 The runs stay in --out, and the same command resumes them.
 """
@@ -13,6 +14,7 @@ from timing import header, row
 import pointweave as pw
 
 FOLDS = 5
+FEW, DRAWS = 5, 2  # Examples of each class, and how often they are drawn.
 _UNTRAINED = {"model": "pointnet", "epochs": 1}  # Strangeness does not depend on the network.
 
 
@@ -53,6 +55,16 @@ def thinned(clouds, labels, folds, out, options):
         row(name, right[name], flagged[name], len(clouds))
 
 
+def few(clouds, labels, _, out, options):
+    header("Draw", "Right", "Of")
+    for seed in range(DRAWS):
+        random, is_chosen = np.random.default_rng(seed), np.zeros(len(clouds), bool)
+        for name in np.unique(labels):
+            is_chosen[random.choice(np.flatnonzero(labels == name), FEW, replace=False)] = True
+        answers = train(clouds, labels, is_chosen, out / f"few-{seed}", options).predict(chosen(clouds, ~is_chosen))
+        row(seed, int((labels[~is_chosen] == [one.label for one in answers]).sum()), len(answers))
+
+
 def area_under_curve(known, unknown):
     differences = np.subtract.outer(unknown, known)
     return float((np.sign(differences).mean() + 1) / 2)
@@ -71,11 +83,13 @@ def left_out(clouds, labels, folds, out, options):
         )
 
 
+TRIALS = {"thinned": thinned, "left-out": left_out, "few": few}
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trial", choices=["thinned", "left-out"])
+    parser.add_argument("trial", choices=TRIALS)
     parser.add_argument("data", type=Path, help="a folder of clouds for each class")
     parser.add_argument("--out", type=Path, default=Path("runs/folds"))
     parser.add_argument("--options", type=json.loads, default={}, help="train's, as JSON")
     args = parser.parse_args()
-    (thinned if args.trial == "thinned" else left_out)(*read_folder(args.data), args.out, args.options)
+    TRIALS[args.trial](*read_folder(args.data), args.out, args.options)
