@@ -13,11 +13,13 @@ import pytest
 import trimesh
 
 import pointweave as pw
+from pointweave.config.named import named_recipes
 from pointweave.data.dataset import open_dataset
 from pointweave.data.shapes import make_shape
 
 ROOT = Path(__file__).parents[1]
-NETWORKS = "ctnet", "tcenet"
+NETWORKS = {"modelnet40": "ctnet", "ctnet-modelnet40": "ctnet", "tcenet-modelnet40": "tcenet"}
+FURNITURE = {"airplane": {"airplane"}, "chair": {"chair"}, "lamp": {"lamp"}, "table": {"table", "desk", "bench"}}
 
 
 def test_a_wheel_holds_every_file_and_predicts_with_the_shipped_weights(tmp_path):
@@ -35,48 +37,66 @@ def test_a_wheel_holds_every_file_and_predicts_with_the_shipped_weights(tmp_path
     assert json.loads(output)["label"] == "cone"
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-def test_shipped_weights_carry_their_recipe_score_and_terms(command, network):
-    report = json.loads(command("inspect", f"{network}-modelnet40", "--json")[1])
-    assert (len(report["classes"]), report["network"], report["recipe"]["model"]) == (40, network, network)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_shipped_weights_carry_their_recipe_score_and_terms(command, name):
+    report = json.loads(command("inspect", name, "--json")[1])
+    assert (len(report["classes"]), report["network"], report["recipe"]["model"]) == (40, *[NETWORKS[name]] * 2)
     assert "research only" in report["terms"]
     assert "/" not in json.dumps(report["recipe"])  # No folder of the machine that trained them.
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-def test_shipped_weights_know_generated_furniture(network):
+@pytest.mark.parametrize("name", NETWORKS)
+def test_shipped_weights_know_generated_furniture(name):
     random = np.random.default_rng(0)
-    kinds = {"airplane": {"airplane"}, "chair": {"chair"}, "lamp": {"lamp"}, "table": {"table", "desk", "bench"}}
-    clouds = [(kind, make_shape(kind, random, 1024)) for kind in kinds for _ in range(5)]
-    answers = pw.load(f"{network}-modelnet40").predict([cloud for _, cloud in clouds])
-    assert sum(answer.label in kinds[kind] for answer, (kind, _) in zip(answers, clouds, strict=True)) >= 16
+    clouds = [(kind, make_shape(kind, random, 1024)) for kind in FURNITURE for _ in range(5)]
+    answers = pw.load(name).predict([cloud for _, cloud in clouds])
+    assert sum(answer.label in FURNITURE[kind] for answer, (kind, _) in zip(answers, clouds, strict=True)) >= 16
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("network", NETWORKS)
-def test_shipped_weights_reach_their_recorded_score_on_a_tenth_of_the_test_split(shared, network):
-    model, dataset = pw.load(f"{network}-modelnet40"), open_dataset(shared / "data/modelnet40")
+@pytest.mark.parametrize("name", NETWORKS)
+def test_shipped_weights_reach_their_recorded_score_on_a_tenth_of_the_test_split(shared, name):
+    model, dataset = pw.load(name), open_dataset(shared / "data/modelnet40")
     entries = [entry for entry in dataset.entries if entry.split == "test"][::10]
     least, most = model.evaluate(replace(dataset, entries=entries))["accuracy_interval"]
     assert 0.8 < least < model.card.scores["test"]["accuracy"] < most
 
 
-def test_the_short_name_is_the_better_network():
-    cards = [pw.load(f"{network}-modelnet40").card for network in NETWORKS]
-    assert pw.load("modelnet40").card == max(cards, key=lambda card: card.scores["validation"]["accuracy"])
+def test_modelnet40_was_trained_by_the_recipe_of_that_name():
+    assert named_recipes()["modelnet40"].items() <= pw.load("modelnet40").card.recipe.items()
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-def test_shipped_weights_know_a_shape_at_any_density_and_in_any_unit(network):
+@pytest.mark.parametrize("form", ["sparse", "on a floor", "one side"])
+def test_modelnet40_knows_scans_of_generated_furniture(form):
+    random = np.random.default_rng(0)
+
+    def scanned(points):
+        if form == "sparse":
+            return random.permutation(points)[:128]
+        if form == "on a floor":
+            floor = random.uniform(1.4 * points.min(0), 1.4 * points.max(0), (2000, 3))
+            return np.r_[points, np.c_[floor[:, :2], np.full(2000, points[:, 2].min())]]
+        camera = trimesh.transformations.euler_matrix(random.uniform(0, 2 * np.pi), -1, 0, "szxy")
+        across, up, depth = trimesh.transform_points(points, camera).T
+        pixels, order = np.c_[across, up] // (np.ptp(points, 0).max() / 40), (-depth).argsort()
+        return points[order[np.unique(pixels[order], axis=0, return_index=True)[1]]]
+
+    kinds = ["airplane", "chair", "table"] * 4
+    answers = pw.load("modelnet40").predict([scanned(make_shape(kind, random, 20_000).points) for kind in kinds])
+    assert sum(answer.label in FURNITURE[kind] for answer, kind in zip(answers, kinds, strict=True)) >= 10
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_shipped_weights_know_a_shape_at_any_density_and_in_any_unit(name):
     cone = trimesh.creation.cone(radius=0.3, height=0.8)
     sparse, dense = (trimesh.sample.sample_surface(cone, count, seed=0)[0] for count in (1024, 30_000))
-    answers = pw.load(f"{network}-modelnet40").predict([sparse, dense, 1000 * dense + 5e6])
+    answers = pw.load(name).predict([sparse, dense, 1000 * dense + 5e6])
     assert [answer.label for answer in answers] == ["cone"] * 3
 
 
-@pytest.mark.parametrize("network", NETWORKS)
-def test_fine_tuning_shipped_weights_passes_their_terms_on(shapes, tmp_path, network):
-    model = pw.train(shapes, out=tmp_path, init=f"{network}-modelnet40", points=32, epochs=1)
+@pytest.mark.parametrize("name", NETWORKS)
+def test_fine_tuning_shipped_weights_passes_their_terms_on(shapes, tmp_path, name):
+    model = pw.train(shapes, out=tmp_path, init=name, points=32, epochs=1)
     assert "research only" in model.card.terms
 
 
