@@ -41,7 +41,6 @@ def cut_views(subset: Tensor, settings: Preprocessing, views: int = 1, first: in
     return subset[evened(rows, subset.expand(views, -1, -1), settings.points)]
 
 
-@ops.giving_way()
 def with_normals(subset: Tensor, settings: Preprocessing) -> Tensor:
     """Estimated normals, if the model takes them, show its network detail that a sparser view has lost."""
     if not settings.estimate_normals:

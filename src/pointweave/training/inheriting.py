@@ -26,7 +26,7 @@ INHERITED = (
 def settle_network(asked: Recipe, *, is_resumed: bool = False) -> tuple[Recipe, Checkpoint | None]:
     """The recipe with its network decided and checked, and the model that it starts from.
 
-    A run that `is_resumed` keeps its own network, as that model may have been replaced since.
+    A run that `is_resumed` keeps its own neighbours, as that model may have been replaced since.
     """
     if asked.init is None:
         check_options(name := asked.model or _DEFAULT_NETWORK, asked.network_options)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from pointweave import ops
 from pointweave.data.samples import Sample
 from pointweave.inference.devices import free_memory, seed_device
 from pointweave.sampling.augmentation import augment, mix
@@ -79,7 +80,8 @@ class Batches:
         points = torch.zeros(len(samples), self._length, self._width)
         for place, sample in zip(points, samples, strict=True):
             subset, labels = self._plan.store.subset(sample)
-            place[: len(subset)] = with_normals(subset, self._plan.card.preprocessing)
+            with ops.giving_way():
+                place[: len(subset)] = with_normals(subset, self._plan.card.preprocessing)
             sizes.append(len(subset))
             targets.append(task.target(sample.entry.group, labels, sample.entry.name))
         padded = pad_sequence(targets, batch_first=True) if targets[0].dim() else torch.stack(targets)
