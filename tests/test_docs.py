@@ -22,7 +22,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"```(python|sh)\n(.*?)```", re.DOTALL)
 # Commands that take long, start processes, or name their data in capitals are only parsed. Other tests run their like.
-ONLY_PARSED = re.compile(r"pointweave (demo|compare|reproduce \S)|--devices|--scheduler|[A-Z]{4,}")
+ONLY_PARSED = re.compile(r"^(demo|compare|reproduce \S)|--devices|--scheduler|[A-Z]{4,}")
 
 
 @pytest.fixture
@@ -60,19 +60,36 @@ def folder(tmp_path, monkeypatch, shapes, classifier, segmenter):
     monkeypatch.setattr(survey, "_DEFAULT_POINTS", 32)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLE.search(page.read_text())], ids=lambda x: x.name)
+def commands_in(code):
+    return re.findall(r"^pointweave (.*)", code.replace("\\\n", ""), re.MULTILINE)
+
+
+def pages_with_examples():
+    """Tracing a network is most of a page's time, so those that export are slow."""
+    return [
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * ("\npointweave export" in text))
+        for page in PAGES
+        if EXAMPLE.search(text := page.read_text())
+    ]
+
+
+def test_commands_parse():
+    examples = [code for page in PAGES for _, code in EXAMPLE.findall(page.read_text())]
+    commands = [command for code in examples for command in commands_in(code)]
+    assert len(commands) > 30
+    for command in commands:
+        cli.app.parse_args(shlex.split(command, comments=True), exit_on_error=False)
+
+
+@pytest.mark.parametrize("page", pages_with_examples())
 def test_examples_run(page, folder):
     names = {"pw": pw, "model": pw.load("runs/first")}
     for language, code in EXAMPLE.findall(page.read_text()):
         if language == "python":
             exec(code, names)
-            continue
-        for line in re.findall(r"^pointweave .*", code.replace("\\\n", ""), re.MULTILINE):
-            arguments = shlex.split(line, comments=True)[1:]
-            if ONLY_PARSED.search(line):
-                cli.app.parse_args(arguments, exit_on_error=False)
-            else:
-                assert cli.main(arguments) == 0, line
+        for command in commands_in(code):
+            if not ONLY_PARSED.search(command):
+                assert cli.main(shlex.split(command, comments=True)) == 0, command
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -320,6 +320,7 @@ def test_export_is_silent_and_the_model_answers_meanwhile(tmp_path, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.slow
 def test_strays_zeros_detail_and_intensity_agree_with_predict():
     settings = {"features": "intensity", "intensity_levels": (0.4, 0.6), "detail": True}
     checkpoint, random = checkpoint_of("pointnet", "segmentation", **settings), np.random.default_rng(0)

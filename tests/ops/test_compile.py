@@ -62,7 +62,7 @@ def test_every_operator_passes_opcheck(monkeypatch):
     assert checked == {name for name in OPERATORS if not name.startswith("triton_")}  # tests/gpu checks those.
 
 
-@with_tasks(NETWORKS, quick=["ctnet", "tcenet"])
+@with_tasks(NETWORKS, quick=["ctnet"])
 def test_networks_compile_whole_to_the_kernels_and_equal_eager(variant, task):
     network, batch, backend = make(variant, task), clouds(4, 40, 3), AotEagerAndRecordGraphs()
     twin = deepcopy(network)

@@ -12,6 +12,7 @@ from pointweave.reproduction import experiment, trial
 from pointweave.reproduction.tables import all_tables
 
 BUDGET = "--epochs", 1, "--points", 16
+QUICK = "ct-table2", "ct-figure4", "tce-table6", "tce-figure4", "tce-figure5"  # One of each kind.
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,7 @@ def test_the_list_has_every_table_and_figure_of_results(command):
     assert sorted(names) == sorted([*tables, "ct-figure4", "tce-figure4", "tce-figure5", "tce-transplant"])
 
 
-@pytest.mark.parametrize("name", all_tables())
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.slow] * (x not in QUICK)) for x in all_tables()])
 def test_it_runs(command, data, out, name, monkeypatch):
     monkeypatch.setattr(experiment.Experiment, "seconds_left", lambda self: 0)  # Timing each row would be most of it.
     status, text, errors = command("reproduce", name, "--data", data, "--out", out, *BUDGET)

@@ -20,7 +20,7 @@ def widest_gap(points, rows):
     return (points - points[rows][ops.knn(points[None], points[rows][None], 1)[0, :, 0]]).norm(dim=1).max()
 
 
-@pytest.mark.parametrize("name", ["mug", "table"])
+@pytest.mark.parametrize("name", ["mug", pytest.param("table", marks=pytest.mark.slow)])
 def test_it_covers_an_uneven_scan_almost_as_farthest_points_of_all_would(name):
     points = shape(name, 200_000)
     points = points[(points[:, 0] > points[:, 0].quantile(0.8)) | (torch.rand(len(points)) < 0.05)]
