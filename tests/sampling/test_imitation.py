@@ -39,6 +39,24 @@ def test_a_ball_shows_the_side_that_faces_the_scanner(size):
     assert not around.any()
 
 
+@pytest.mark.parametrize("size", [1024, 4096])
+@pytest.mark.parametrize("degrees", [30, 60, 90])
+def test_a_board_shows_its_top_and_hides_its_underside(size, degrees):
+    board = 1.4 * torch.rand(1, size, 3) - 0.7
+    board[..., 2] = 0.02 * board[..., 2].sign()
+    _, (is_seen, _) = scanned(board, elevation=math.radians(degrees), steepness=5)
+    is_top, is_inner = board[0, :, 2] > 0, board[0, :, :2].abs().amax(1) < 0.6
+    assert is_seen[is_top].float().mean() > 0.9
+    assert is_seen[~is_top & is_inner].float().mean() < 0.05
+
+
+def test_padding_hides_nothing():
+    shape, weights = balls(1, 10), torch.ones(1, 10)
+    how = Scan(*torch.tensor([0, 0.5, 3, 0, 0, 0, 0])[:, None])
+    padded = scan(torch.cat([shape, shape + 0.01], 1), F.pad(weights, (0, 10)), how, False)[1]
+    assert torch.equal(padded[:, :10], scan(shape, weights, how, False)[1][:, :10])
+
+
 def test_the_floor_lies_under_the_shape_and_in_its_shadow_is_not_seen():
     (ball, floor), (_, is_seen) = scanned(balls(1, 4096).repeat(1, 1, 2), elevation=math.pi / 2, floor=0.5)
     torch.testing.assert_close(floor[:, 2], ball[:, 2].min().expand(4096))

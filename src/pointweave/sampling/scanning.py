@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from pointweave.sampling.visibility import is_visible
+
 _USUAL_AREA = 5.0  # Of a shape's surface. A patch of that area gets as many points as the shape.
-_CELL = 1.15  # Of the depth buffer, over the root of the point count: five by five cells of a surface are seldom empty.
-_REACH = 2  # In cells: how far around itself a point hides what is behind it.
 
 
 class Scan(NamedTuple):
@@ -36,7 +36,7 @@ class Scan(NamedTuple):
         return cls(
             heading=between(0, 2 * math.pi),
             elevation=between(0, math.radians(65)),
-            steepness=between(1.5, 4, share=0.9, otherwise=math.inf),
+            steepness=between(2, 5, share=0.9, otherwise=math.inf),
             floor=between(0.02, 0.7, share=0.5),
             wall=between(0.02, 0.5, share=0.12),
             cut=between(0, 0.3, share=0.2),
@@ -59,7 +59,7 @@ def scan(
     around, around_weights = _surroundings(shapes, is_shape, how, has_normals, generator)
     rows = torch.cat([shapes, around], 1)
     axes = how.axes()
-    is_seen = _unhidden(rows[..., :3] @ axes, is_shape, how.steepness)
+    is_seen = is_visible(rows[..., :3] @ axes, is_shape, how.steepness)
     weights = torch.cat(
         [_cut(shapes[..., :3], weights * is_seen[:, : shapes.shape[1]], how.cut, generator), around_weights], 1
     )
@@ -72,28 +72,6 @@ def _bounds(values: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
     """The least and greatest (B, 1, C) of the `values` (B, N, C) in the rows (B, N) that count."""
     counts = counts[..., None]
     return values.where(counts, math.inf).amin(1, keepdim=True), values.where(counts, -math.inf).amax(1, keepdim=True)
-
-
-def _unhidden(seen: Tensor, is_shape: Tensor, steepness: Tensor) -> Tensor:
-    """Which rows, given across, up and in depth, have none of the shape in front. Each of its points hides a cone."""
-    count, size = is_shape.shape
-    cell = _CELL / is_shape.sum(1)[:, None, None].sqrt()
-    side = 2 * (math.ceil(math.sqrt(size) / _CELL) + _REACH + 2)
-    across, up = (seen[..., :2] / cell + side / 2).long().clamp(0, side - 1).unbind(-1)
-    cells, depth = across * side + up, seen[..., 2]
-    nearness = -depth[:, :size].where(is_shape, math.inf)
-    nearest = depth.new_full((count, side * side), -math.inf).scatter_reduce(1, cells[:, :size], nearness, "amax")
-    nearest, slack = nearest.view(count, side, side), steepness[:, None, None] * cell
-    for _ in range(_REACH):
-        nearest = nearest.maximum(_greatest_around(nearest) - slack)
-    return -depth >= (nearest - slack).flatten(1).gather(1, cells)
-
-
-def _greatest_around(pictures: Tensor) -> Tensor:
-    """Among three by three cells. `max_pool2d` is several times slower."""
-    for axis in 1, 2:
-        pictures = pictures.maximum(pictures.roll(1, axis)).maximum(pictures.roll(-1, axis))
-    return pictures
 
 
 def _cut(points: Tensor, weights: Tensor, share: Tensor, generator: torch.Generator | None) -> Tensor:

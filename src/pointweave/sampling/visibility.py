@@ -1,0 +1,72 @@
+"""Which points of a shape a scanner sees, from the points alone.
+
+Points are (B, N, 3): across the picture, up it, and in depth. Lengths are in *cells*, which follow the points' spacing.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from pointweave import ops
+
+_CELL = 1.15  # Over the root of the point count: five by five cells of a surface are seldom empty.
+_REACH = 2  # How far around itself a point hides what is behind it.
+_BALL, _PLAY = 8, 0.22  # Its radius is too large for the gaps in a surface. The play makes up for its few directions.
+_NEIGHBOURS, _DIRECTIONS = 20, 32
+_LEAST_FACING = 0.2  # The cosine of the most grazing direction.
+
+
+def is_visible(points: Tensor, is_shape: Tensor, steepness: Tensor) -> Tensor:
+    """Which rows have none of the shape in front. It is those first rows that `is_shape` (B, M) marks.
+
+    A surface that recedes faster than `steepness` (B,) hides itself. With infinity, all sides are seen.
+    """
+    cell = _CELL / is_shape.sum(1)[:, None, None].sqrt()
+    size = is_shape.shape[1]
+    is_seen = _is_unshaded(points / cell, is_shape, steepness)
+    is_seen[:, :size] &= _is_outermost(points[:, :size] / cell, is_shape.sum(1)) | steepness.isinf()[:, None]
+    return is_seen
+
+
+def _is_unshaded(points: Tensor, is_shape: Tensor, steepness: Tensor) -> Tensor:
+    """Each point of the shape hides a cone, by a depth buffer. That is too coarse for what lies just behind it."""
+    count, size = is_shape.shape
+    side = 2 * (math.ceil(math.sqrt(size) / _CELL) + _REACH + 2)
+    across, up = (points[..., :2] + side / 2).long().clamp(0, side - 1).unbind(-1)
+    cells, depth = across * side + up, points[..., 2]
+    nearness = -depth[:, :size].where(is_shape, math.inf)
+    nearest = depth.new_full((count, side * side), -math.inf).scatter_reduce(1, cells[:, :size], nearness, "amax")
+    nearest, slack = nearest.view(count, side, side), steepness[:, None, None]
+    for _ in range(_REACH):
+        nearest = nearest.maximum(_greatest_around(nearest) - slack)
+    return -depth >= (nearest - slack).flatten(1).gather(1, cells)
+
+
+def _greatest_around(pictures: Tensor) -> Tensor:
+    """Among three by three cells. `max_pool2d` is several times slower."""
+    for axis in 1, 2:
+        pictures = pictures.maximum(pictures.roll(1, axis)).maximum(pictures.roll(-1, axis))
+    return pictures
+
+
+def _is_outermost(points: Tensor, sizes: Tensor) -> Tensor:
+    """Whether a ball from the scanner's side can touch each point past its neighbours, as not on a board's back."""
+    neighbours = ops.knn(points, points, _NEIGHBOURS, lengths=sizes)
+    neighbours = neighbours.where(neighbours >= 0, neighbours[..., :1])  # In a tiny cloud, itself fills the list.
+    directions = _toward_scanner(points.device)
+
+    def intrusion(own: Tensor, near: Tensor) -> Tensor:
+        """How far the neighbours reach into each point's freest ball. One cloud at a time stays in the cache."""
+        offsets = ops.take(own[None], near[None])[0] - own[:, None]
+        return (offsets @ directions).sub_(offsets.square().sum(-1, keepdim=True) / (2 * _BALL)).amax(1).amin(1)
+
+    return torch.stack(list(map(intrusion, points, neighbours))) < _PLAY
+
+
+def _toward_scanner(device: torch.device) -> Tensor:
+    """(3, directions), spread evenly along a Fibonacci spiral."""
+    facing = torch.linspace(_LEAST_FACING, 1, 2 * _DIRECTIONS + 1, device=device)[1::2]
+    angles = torch.arange(_DIRECTIONS, device=device) * math.pi * (3 - math.sqrt(5))
+    aside = (1 - facing.square()).sqrt()
+    return torch.stack([aside * angles.cos(), aside * angles.sin(), -facing])
