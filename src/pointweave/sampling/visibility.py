@@ -12,20 +12,21 @@ from pointweave import ops
 
 _CELL = 1.15  # Over the root of the point count: five by five cells of a surface are seldom empty.
 _REACH = 2  # How far around itself a point hides what is behind it.
-_BALL, _PLAY = 8, 0.22  # Its radius is too large for the gaps in a surface. The play makes up for its few directions.
+_BALL = 8  # The radius of a ball that is too large to slip between the points of a surface.
+_PLAY = 0.22  # How far points may reach into the ball, as it is tried from few directions.
 _NEIGHBOURS, _DIRECTIONS = 20, 32
 _LEAST_FACING = 0.2  # The cosine of the most grazing direction.
 
 
 def is_visible(points: Tensor, is_shape: Tensor, steepness: Tensor) -> Tensor:
-    """Which rows have none of the shape in front. It is those first rows that `is_shape` (B, M) marks.
+    """Which rows have none of the shape in front of them. `is_shape` (B, M) marks the shape's rows, which come first.
 
     A surface that recedes faster than `steepness` (B,) hides itself. With infinity, all sides are seen.
     """
-    cell = _CELL / is_shape.sum(1)[:, None, None].sqrt()
-    size = is_shape.shape[1]
-    is_seen = _is_unshaded(points / cell, is_shape, steepness)
-    is_seen[:, :size] &= _is_outermost(points[:, :size] / cell, is_shape.sum(1)) | steepness.isinf()[:, None]
+    sizes, length = is_shape.sum(1), is_shape.shape[1]
+    points = points / (_CELL / sizes[:, None, None].sqrt())
+    is_seen = _is_unshaded(points, is_shape, steepness)
+    is_seen[:, :length] &= _is_outermost(points[:, :length], sizes) | steepness.isinf()[:, None]
     return is_seen
 
 
@@ -51,9 +52,9 @@ def _greatest_around(pictures: Tensor) -> Tensor:
 
 
 def _is_outermost(points: Tensor, sizes: Tensor) -> Tensor:
-    """Whether a ball from the scanner's side can touch each point past its neighbours, as not on a board's back."""
+    """Whether a ball from the scanner's side can touch each point. On a board's back, the front is in its way."""
     neighbours = ops.knn(points, points, _NEIGHBOURS, lengths=sizes)
-    neighbours = neighbours.where(neighbours >= 0, neighbours[..., :1])  # In a tiny cloud, itself fills the list.
+    neighbours = neighbours.where(neighbours >= 0, neighbours[..., :1])  # A tiny cloud has too few.
     directions = _toward_scanner(points.device)
 
     def intrusion(own: Tensor, near: Tensor) -> Tensor:
