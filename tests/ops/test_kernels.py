@@ -102,3 +102,17 @@ def test_mismatched_shapes_are_refused_before_any_kernel_runs(name):
         cut = [x[..., :-1] if j == i else x for j, x in enumerate(arguments)]
         with pytest.raises((ValueError, RuntimeError)):
             getattr(ops, name)(*structure.unflatten(cut))
+
+
+@pytest.mark.parametrize("backend", [ops, reference])
+@pytest.mark.parametrize("balls", [1, 13, 32])
+def test_intrusion_is_how_far_neighbours_reach_into_the_freest_ball(backend, balls):
+    query, support = torch.randn(2, 30, 3), torch.randn(2, 50, 3)
+    directions = torch.nn.functional.normalize(torch.randn(balls, 3), dim=1)
+    indices = torch.randint(-1, 50, (2, 30, 40))
+    indices[:, 0] = -1
+    distances = torch.cdist(ops.take(support, indices), query[:, :, None] + 1.5 * directions)
+    reach = (1.5**2 - distances.square()).clamp_min(0) / 3 * (indices >= 0)[..., None]
+    found = backend.intrusion(query, support, indices, directions, 1.5)
+    torch.testing.assert_close(found, reach.amax(2).amin(2), atol=1e-4, rtol=0)
+    assert found.max() > 0.1

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 import trimesh
 
+from pointweave import ops
 from pointweave.config import Preprocessing, Recipe, Resolved
 from pointweave.sampling.density import draw_rows
 from pointweave.sampling.geometry import estimate_normals
@@ -106,6 +107,13 @@ def test_scanned_views_are_finite_and_what_is_added_has_no_row(size, rotation):
     assert views.norm(dim=-1).max() < 1.001
     assert rows.max() < size
     assert size < 700 or 5 < (rows < 0).any(1).sum() < 30
+
+
+@pytest.mark.parametrize(("count", "scans"), [(1, 0), (2, 1), (16, 12)])
+def test_three_clouds_in_four_are_scanned(count, scans):
+    subsets, recipe = balls(count, 300), RECIPE.changed(scanned=True, thinning=1)
+    views, rows, *_ = draw_views(subsets, torch.full((count,), 300), 128, recipe, Preprocessing.of(points=128))
+    assert (views != ops.take(subsets, rows)).flatten(1).any(1).sum() == scans
 
 
 def test_parts_are_learnt_from_scans_whose_floor_has_no_label(shapes):

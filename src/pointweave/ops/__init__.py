@@ -38,6 +38,7 @@ __all__ = [
     "group_cells",
     "has_native_bf16",
     "interpolate",
+    "intrusion",
     "join",
     "knn",
     "linear",
@@ -100,6 +101,18 @@ def spread(points: Tensor, indices: Tensor) -> Tensor:
     """
     check_shapes((points, (*indices.shape[:2], 3)))
     return backend_for(points).spread(points.detach(), indices)
+
+
+def intrusion(query: Tensor, support: Tensor, indices: Tensor, directions: Tensor, radius: float) -> Tensor:
+    """(B, M): how far its neighbours reach into the freest ball that touches each `query` (B, M, 3), with no gradient.
+
+    The balls lie in the unit `directions` (D, 3) from it, and its neighbours at `indices` (B, M, k) of `support`.
+    A point at distance d from a ball's centre reaches `(radius^2 - d^2) / (2 radius)` into it, or 0 if it is outside.
+    """
+    clouds, size = indices.shape[:2]
+    check_shapes((query, (clouds, size, 3)), (support, (clouds, support.shape[1], 3)))
+    check_shapes((directions, (len(directions), 3)))
+    return backend_for(query).intrusion(query.detach(), support.detach(), indices, directions.detach(), radius)
 
 
 def linear(x: Tensor, weight: Tensor, activation: Activation | None = None) -> Tensor:

@@ -113,6 +113,12 @@ def spread(points: Tensor, indices: Tensor) -> Tensor:
     return torch.cat([mean[:, :, 0], covariance], 2).mT
 
 
+def intrusion(query: Tensor, support: Tensor, indices: Tensor, directions: Tensor, radius: float) -> Tensor:
+    offsets = (take(support, indices) - query[:, :, None]).where(indices[..., None] >= 0, 0)
+    reach = offsets @ directions.T - offsets.square().sum(-1, keepdim=True) / (2 * radius)
+    return reach.amax(2).amin(2).clamp_min(0)
+
+
 def grid_subsample(points: Tensor, size: float, lengths: Tensor | None = None) -> Voxels:
     """With room for a voxel a point, so that no shape depends on the values."""
     real = points.isfinite().all(2, keepdim=True)

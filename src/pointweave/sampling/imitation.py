@@ -36,12 +36,14 @@ def draw_views(subsets: Tensor, sizes: Tensor, points: int, recipe: Resolved, se
         return torch.rand(count, device=sizes.device) < share
 
     if recipe.scanned:
-        is_changed = chance(_SCANNED)
+        chosen = torch.rand(count, device=sizes.device).argsort()[: int(_SCANNED * count)]  # A GPU needs a known count.
         if recipe.rotation == "any":  # It may then lie on any side.
             subsets = turn(subsets, random_rotations(count, recipe, sizes.device), settings.has_normals)
-        scans, seen = scan(subsets, weights, Scan.at_random(count, sizes.device), settings.has_normals)
-        subsets = scans.where(is_changed[:, None, None], F.pad(subsets, (0, 0, 0, length)))
-        weights = seen.where(is_changed[:, None], F.pad(weights, (0, length)))
+        how = Scan.at_random(len(chosen), sizes.device)
+        scans, seen = scan(subsets[chosen], weights[chosen], how, settings.has_normals)
+        subsets = F.pad(subsets, (0, 0, 0, length)).index_copy(0, chosen, scans)
+        weights = F.pad(weights, (0, length)).index_copy(0, chosen, seen)
+        is_changed = is_changed.index_fill(0, chosen, True)
     if recipe.thinning > 1:
         is_thinned = chance(_THINNED) & (~is_changed | chance(0.5))  # Little is left of a shape that gets both.
         most = thinned_counts(sizes.clamp_max(settings.points), recipe.thinning).where(is_thinned, most)

@@ -26,7 +26,8 @@ def is_visible(points: Tensor, is_shape: Tensor, steepness: Tensor) -> Tensor:
     sizes, length = is_shape.sum(1), is_shape.shape[1]
     points = points / (_CELL / sizes[:, None, None].sqrt())
     is_seen = _is_unshaded(points, is_shape, steepness)
-    is_seen[:, :length] &= _is_outermost(points[:, :length], sizes) | steepness.isinf()[:, None]
+    is_asked = is_seen[:, :length] & is_shape & steepness.isfinite()[:, None]
+    is_seen[:, :length] &= ~_is_under_surface(points[:, :length], sizes, is_asked)
     return is_seen
 
 
@@ -51,23 +52,18 @@ def _greatest_around(pictures: Tensor) -> Tensor:
     return pictures
 
 
-def _is_outermost(points: Tensor, sizes: Tensor) -> Tensor:
-    """Whether a ball from the scanner's side can touch each point. On a board's back, the front is in its way."""
-    neighbours = ops.knn(points, points, _NEIGHBOURS, lengths=sizes)
-    neighbours = neighbours.where(neighbours >= 0, neighbours[..., :1])  # A tiny cloud has too few.
-    directions = _toward_scanner(points.device)
-
-    def intrusion(own: Tensor, near: Tensor) -> Tensor:
-        """How far the neighbours reach into each point's freest ball. One cloud at a time stays in the cache."""
-        offsets = ops.take(own[None], near[None])[0] - own[:, None]
-        return (offsets @ directions).sub_(offsets.square().sum(-1, keepdim=True) / (2 * _BALL)).amax(1).amin(1)
-
-    return torch.stack(list(map(intrusion, points, neighbours))) < _PLAY
+def _is_under_surface(points: Tensor, sizes: Tensor, is_asked: Tensor) -> Tensor:
+    """Of the points asked about, those that no ball from the scanner's side can touch, as on the back of a board."""
+    order = is_asked.argsort(dim=1, descending=True)  # They come first, so that the search can leave out the others.
+    query = ops.take(points, order)
+    neighbours = ops.knn(query, points, _NEIGHBOURS, lengths=sizes, query_lengths=is_asked.sum(1))
+    reach = ops.intrusion(query, points, neighbours, _toward_scanner(points.device), _BALL)
+    return is_asked.scatter(1, order, reach >= _PLAY)
 
 
 def _toward_scanner(device: torch.device) -> Tensor:
-    """(3, directions), spread evenly along a Fibonacci spiral."""
+    """(directions, 3), spread evenly along a Fibonacci spiral."""
     facing = torch.linspace(_LEAST_FACING, 1, 2 * _DIRECTIONS + 1, device=device)[1::2]
     angles = torch.arange(_DIRECTIONS, device=device) * math.pi * (3 - math.sqrt(5))
     aside = (1 - facing.square()).sqrt()
-    return torch.stack([aside * angles.cos(), aside * angles.sin(), -facing])
+    return torch.stack([aside * angles.cos(), aside * angles.sin(), -facing], 1)

@@ -7,6 +7,7 @@ from pointweave.ops.cpu.edge_pool import pool_edges
 from pointweave.ops.cpu.grid import grid_subsample, pool_voxels
 from pointweave.ops.cpu.grouping import group_cells
 from pointweave.ops.cpu.interpolation import interpolate
+from pointweave.ops.cpu.intrusion import intrusion
 from pointweave.ops.cpu.joining import join
 from pointweave.ops.cpu.linear import linear
 from pointweave.ops.cpu.linear_pool import pool_linear
@@ -28,6 +29,7 @@ __all__ = [
     "grid_subsample",
     "group_cells",
     "interpolate",
+    "intrusion",
     "join",
     "knn",
     "linear",

@@ -21,18 +21,26 @@ _STRIP = BLOCK // 2
 
 
 @helper
-def squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any:
+def _squares(axes: Array, c: Any, x: float, y: float, z: float) -> Any:
     dx, dy, dz = axes[0, c] - x, axes[1, c] - y, axes[2, c] - z
-    return where(inside(c), dx * dx + dy * dy + dz * dz, np.inf)
+    return dx * dx + dy * dy + dz * dz
+
+
+@helper
+def squared_distances(axes: Array, c: Any, x: float, y: float, z: float) -> Any:
+    return where(inside(c), _squares(axes, c, x, y, z), np.inf)
 
 
 @helper
 def _scan_space(
     query: Array, axes: Array, limit: np.float32, distances: Array, workspace: Workspace, out: Array
 ) -> None:
+    whole = axes.shape[1] // LANES * LANES
     for row in range(len(query)):
         x, y, z = query[row, 0], query[row, 1], query[row, 2]
-        for lane in range(0, len(distances), LANES):
+        for lane in range(0, whole, LANES):  # Without a mask, which is slow on AVX2.
+            distances[at(lane, lane + LANES)] = _squares(axes, at(lane, lane + LANES), x, y, z)
+        for lane in range(whole, len(distances), LANES):
             distances[at(lane, lane + LANES)] = squared_distances(axes, at(lane, axes.shape[1]), x, y, z)
         select(distances, limit, workspace, out[row][: axes.shape[1]])
 
