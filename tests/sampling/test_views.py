@@ -22,7 +22,16 @@ def in_training(subset, settings):
 def test_an_even_view_has_no_clumps(views_of):
     square = torch.rand(1000, 3) * torch.tensor([1, 1, 0])
     even, random = (torch.pdist(views_of(square, settings)[0]).min() for settings in (EVEN, RANDOM))
-    assert random < 0.03 < 0.06 < even
+    assert random < 0.03 < 0.08 < even
+
+
+@pytest.mark.parametrize("views_of", [cut_views, in_training])
+@pytest.mark.parametrize(("radius", "reach"), [(None, 1), (2.0, 0.6)])
+def test_an_even_view_lies_as_if_its_cloud_were_even(views_of, radius, reach):
+    shares = torch.cat([torch.linspace(0, 1, 64), torch.linspace(0, 0.001, 128)])
+    rod = (shares - shares.mean())[:, None] * torch.tensor([1.2, 0, 0])
+    [view] = views_of(rod, EVEN.changed(radius=radius))
+    assert [view.min(), view.max()] == pytest.approx([-reach, reach], abs=0.01)
 
 
 @pytest.mark.parametrize("views_of", [cut_views, in_training])

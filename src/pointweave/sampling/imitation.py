@@ -12,7 +12,7 @@ from pointweave.sampling.augmentation import random_rotations
 from pointweave.sampling.density import draw_rows, thinned_counts, uneven_weights
 from pointweave.sampling.geometry import estimate_normals, turn
 from pointweave.sampling.scanning import Scan, scan
-from pointweave.sampling.views import candidate_count, evened
+from pointweave.sampling.views import candidate_count, evened, reframed
 
 _SCANNED, _THINNED = 0.75, 0.4  # Shares of the clouds.
 
@@ -56,7 +56,7 @@ def draw_views(subsets: Tensor, sizes: Tensor, points: int, recipe: Resolved, se
     if recipe.scanned or recipe.thinning > 1:
         afresh, radii = _as_own_subsets(views, sizes, settings)
         views, scales = afresh.where(is_changed[:, None, None], views), radii.where(is_changed, 1)
-    return Views(views, rows.where(rows < length, -1), scales, sizes)
+    return Views(reframed(views, settings), rows.where(rows < length, -1), scales, sizes)
 
 
 def _as_own_subsets(views: Tensor, sizes: Tensor, settings: Preprocessing) -> tuple[Tensor, Tensor]:

@@ -35,10 +35,20 @@ def evened(rows: Tensor, subsets: Tensor, points: int) -> Tensor:
     return rows.gather(1, ops.farthest_point_sample(ops.take(subsets[..., :3], rows), points))
 
 
+def reframed(views: Tensor, settings: Preprocessing) -> Tensor:
+    """Even views (B, N, channels) about their own centres. A scan's centre is drawn toward where it is densest."""
+    if not settings.even:
+        return views
+    points = views[..., :3] - views[..., :3].mean(1, keepdim=True)
+    if settings.radius is None:
+        points = points / points.norm(dim=-1, keepdim=True).amax(1, keepdim=True).clamp_min(1e-6)
+    return torch.cat([points, views[..., 3:]], -1)
+
+
 def cut_views(subset: Tensor, settings: Preprocessing, views: int = 1, first: int | Tensor = 0) -> Tensor:
     """The views (views, points, channels) that a prediction takes, from the `first` on."""
     rows = view_rows(count_of(subset), candidate_count(settings.points, settings), views, first)
-    return subset[evened(rows, subset.expand(views, -1, -1), settings.points)]
+    return reframed(subset[evened(rows, subset.expand(views, -1, -1), settings.points)], settings)
 
 
 def with_normals(subset: Tensor, settings: Preprocessing) -> Tensor:
