@@ -6,6 +6,7 @@ A fifth of the training clouds is held out and scored. The test split is not rea
 import argparse
 import csv
 from collections import Counter
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -17,20 +18,17 @@ from timing import header, row
 import pointweave as pw
 from pointweave import ops
 
-POINTS = 256
 PLAIN = {"model": "dgcnn", "growth": 1, "thinning": 1}
-USUAL = PLAIN | {"points": POINTS, "epochs": 10, "batch_size": 32}
+USUAL = PLAIN | {"points": 256, "epochs": 10, "batch_size": 32}
 SMALL = PLAIN | {"points": 128, "even": True, "epochs": 5, "validation": 0, "per_class": 50}
 FEW = {"validation": 0, "per_class": 8}  # The default recipe, on as many clouds as a user may have.
 COPIES = {
-    "whole": lambda points: points,
-    "random": lambda points: points[np.random.default_rng(0).permutation(len(points))[:POINTS]],
-    "even": lambda points: points[ops.farthest_point_sample(torch.from_numpy(points)[None], POINTS)[0]],
+    "random": lambda points, count: points[np.random.default_rng(0).permutation(len(points))[:count]],
+    "even": lambda points, count: points[ops.farthest_point_sample(torch.from_numpy(points)[None], count)[0]],
 }
 CONTROLS = {
     "usual": USUAL,
-    "even-points": USUAL | {"copy": "even"},
-    "random-points": USUAL | {"copy": "random"},
+    **{f"{kind}-{count}": USUAL | {"copy": kind, "points": count} for count in (128, 256, 512) for kind in COPIES},
     "even-views": USUAL | {"even": True},
     "papers-augmentation": USUAL | {"rotation": "none", "stretch": 1.5, "shift": 0.2, "jitter": 0},
     "sgd": USUAL | {"optimizer": "sgd", "learning_rate": 0.1, "weight_decay": 1e-4, "clip": 0},
@@ -91,8 +89,9 @@ def main():
     header("Control", "Seed", "Held out", "Training clouds", "Last loss", "Commonest mistakes")
     for seed, name in product(args.seeds, args.controls):
         settings, run = {"precision": "fp32"} | CONTROLS[name], args.out / f"{name}-{seed}"
-        data = copy = args.out / "data" / settings.pop("copy", "whole")
-        write_copy(args.data, copy, COPIES[copy.name])
+        kind = settings.pop("copy", None)
+        data = copy = args.out / "data" / (name if kind else "whole")
+        write_copy(args.data, copy, partial(COPIES[kind], count=settings["points"]) if kind else np.asarray)
         if count := settings.pop("per_class", None):
             data = first_of_each(copy, count)
         model = pw.train(data, out=run, seed=seed, resume=True, progress=False, **settings)
