@@ -57,6 +57,13 @@ def test_only_a_classifier_has_even_views_or_inherits_them(run, shapes, tmp_path
         pw.train(shapes, out=tmp_path / "refused", even=True)
 
 
+@pytest.mark.parametrize("task", ["classification", "segmentation"])
+@pytest.mark.parametrize("scanned", [False, True])
+def test_a_classifier_for_scans_has_even_views_by_default(shapes, tmp_path, task, scanned):
+    model = pw.train(shapes, out=tmp_path / "run", task=task, scanned=scanned, **QUICK)
+    assert model.card.preprocessing.even == (scanned and task == "classification")
+
+
 def test_even_views_give_a_clouds_features_but_not_each_points(run, shapes):
     even, random = pw.load(run), pw.load(run)
     random.card = even.card.changed(preprocessing=even.card.preprocessing.changed(even=False))

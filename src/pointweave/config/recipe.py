@@ -156,7 +156,7 @@ class Recipe(Augmentation, Optimisation):
     align: bool | None = None
     """Turn each cloud to its principal axes. By default with --rotation any."""
     even: bool | None = None
-    """Classification: spread the network's points evenly over each cloud, in place of a random choice."""
+    """Classification: spread the network's points evenly over each cloud, not at random. On with scanned."""
     detail: bool | None = None
     """Take half of the points from where a cloud is least flat. By default if a part would otherwise get too few."""
     keep_strays: bool = False

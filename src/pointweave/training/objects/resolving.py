@@ -63,7 +63,7 @@ def _filled(asked: Recipe, task: ObjectTask, clouds: int, start: Checkpoint | No
         growth=1 if start or asked.compile else usual.growth,
         estimate_normals=wants_normals and "normals" not in asked.features,
         align=asked.rotation == "any",
-        even=bool(start and start.card.preprocessing.even and not task.per_point),
+        even=(start.card.preprocessing.even if start else asked.scanned) and not task.per_point,
         height=False,
         stretch=1.05 if asked.keep_scale else 1.25,
         precision=training_precision(device),
