@@ -43,6 +43,12 @@ def estimate_normals(points: Tensor, lengths: Tensor | None = None) -> Tensor:
     )
 
 
+def centred(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Clouds (B, N, 3) about their means, and their radii (B,), which are never zero."""
+    points = points - points.mean(1, keepdim=True)
+    return points, points.norm(dim=-1).amax(1).clamp_min(1e-6)
+
+
 def turn(views: Tensor, rotations: Tensor, has_normals: bool) -> Tensor:
     """Rotate the points of views (..., N, channels), and the normals that follow them."""
     vectors = [views[..., start : start + 3] @ rotations for start in ((0, 3) if has_normals else (0,))]

@@ -10,7 +10,7 @@ from pointweave import ops
 from pointweave.config import Preprocessing, Resolved
 from pointweave.sampling.augmentation import random_rotations
 from pointweave.sampling.density import draw_rows, thinned_counts, uneven_weights
-from pointweave.sampling.geometry import estimate_normals, turn
+from pointweave.sampling.geometry import centred, estimate_normals, turn
 from pointweave.sampling.scanning import Scan, scan
 from pointweave.sampling.views import candidate_count, evened, reframed
 
@@ -61,8 +61,7 @@ def draw_views(subsets: Tensor, sizes: Tensor, points: int, recipe: Resolved, se
 
 def _as_own_subsets(views: Tensor, sizes: Tensor, settings: Preprocessing) -> tuple[Tensor, Tensor]:
     """Centred and scaled, and with normals from their own points alone. Also gives the radii that they had."""
-    points = views[..., :3] - views[..., :3].mean(1, keepdim=True)
-    radii = points.norm(dim=-1).amax(1).clamp_min(1e-6)
+    points, radii = centred(views[..., :3])
     vectors = [points / radii[:, None, None]]
     if settings.estimate_normals:
         vectors.append(estimate_normals(vectors[0], sizes))

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pointweave import ops
 from pointweave.config import Preprocessing
-from pointweave.sampling.geometry import estimate_normals, principal_turn, turn
+from pointweave.sampling.geometry import centred, estimate_normals, principal_turn, turn
 from pointweave.tracing import count_of
 
 _CANDIDATES = 3  # For each point of an even view. More would cost time, and leave less to chance in training.
@@ -39,9 +39,9 @@ def reframed(views: Tensor, settings: Preprocessing) -> Tensor:
     """Even views (B, N, channels) about their own centres. A scan's centre is drawn toward where it is densest."""
     if not settings.even:
         return views
-    points = views[..., :3] - views[..., :3].mean(1, keepdim=True)
+    points, radii = centred(views[..., :3])
     if settings.radius is None:
-        points = points / points.norm(dim=-1, keepdim=True).amax(1, keepdim=True).clamp_min(1e-6)
+        points = points / radii[:, None, None]
     return torch.cat([points, views[..., 3:]], -1)
 
 
